@@ -1,0 +1,1 @@
+"""Times scenepipe beside its peers. Run `python -m benchmarks --help`."""

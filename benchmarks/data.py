@@ -1,0 +1,107 @@
+"""Data sets derived from the Intel photos. Each is made once and kept in the work folder."""
+
+import io
+import shutil
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageChops, ImageOps
+
+from scenepipe.parallel import parallel_map
+
+Files = Iterable[tuple[str, bytes]]
+
+
+def jpeg(image: Image.Image, quality: int = 90) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=quality)
+    return file.getvalue()
+
+
+def views(path: Path) -> Iterator[Image.Image]:
+    """Ten distinct pictures: the photo and its four corners, each also mirrored."""
+    with Image.open(path) as image:
+        (width, height), cut = image.size, 0.2
+        boxes = [
+            (x * width, y * height, (x + 1 - cut) * width, (y + 1 - cut) * height)
+            for x in (0, cut)
+            for y in (0, cut)
+        ]
+        for view in [image.copy(), *(image.resize(image.size, box=box) for box in boxes)]:
+            yield from (view, ImageOps.mirror(view))
+
+
+@dataclass(frozen=True)
+class Data:
+    intel: Path
+    work: Path
+
+    def photos(self, *folders: str) -> list[Path]:
+        return sorted(path for folder in folders for path in (self.intel / folder).rglob("*.jpg"))
+
+    def name(self, path: Path) -> str:
+        return path.relative_to(self.intel).as_posix()
+
+    def spread(self, count: int) -> list[Path]:
+        photos = self.photos("seg_train")
+        return photos[:: len(photos) // count][:count]
+
+    def _made(self, name: str, files: Callable[[], Files]) -> Path:
+        target, partial = self.work / name, self.work / f"partial-{name}"
+        if target.exists():
+            return target
+        if target.suffix == ".zip":
+            with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                for path, data in files():
+                    archive.writestr(path, data)
+        else:
+            shutil.rmtree(partial, ignore_errors=True)
+            for path, data in files():
+                (partial / path).parent.mkdir(parents=True, exist_ok=True)
+                (partial / path).write_bytes(data)
+        return partial.rename(target)
+
+    def _copied(self, name: str, photos: list[Path]) -> Path:
+        return self._made(name, lambda: ((self.name(path), path.read_bytes()) for path in photos))
+
+    def labelled(self, suffix: str = ".zip") -> Path:
+        return self._copied(f"labelled{suffix}", self.photos("seg_train", "seg_test"))
+
+    def everything(self) -> Path:
+        return self._copied("everything.zip", self.photos("seg_train", "seg_test", "seg_pred"))
+
+    def few(self, count: int) -> Path:
+        return self._copied(f"few-{count}", self.spread(count))
+
+    def ten_times(self) -> Path:
+        def derived(path: Path) -> Files:
+            return [(f"{self.name(path)}-{n}.jpg", jpeg(v)) for n, v in enumerate(views(path))]
+
+        groups = parallel_map(derived, self.photos("seg_train", "seg_test"))
+        return self._made("ten-times.zip", lambda: (file for group in groups for file in group))
+
+    def thousand_classes(self) -> Path:
+        """Each class is the ten views of one photo."""
+        return self._made(
+            "thousand-classes.zip",
+            lambda: (
+                (f"{path.stem}/{number}.jpg", jpeg(view))
+                for path in self.spread(1000)
+                for number, view in enumerate(views(path))
+            ),
+        )
+
+    def twelve_megapixels(self, count: int) -> Path:
+        """Enlarged, with grain that brings the files to the size of a phone's."""
+        levels = np.random.default_rng(0).integers(0, 13, (3000, 4000), np.uint8)
+        grain = Image.fromarray(levels).convert("RGB")
+
+        def enlarged(path: Path) -> tuple[str, bytes]:
+            with Image.open(path) as image:
+                large = image.resize(grain.size, Image.Resampling.BILINEAR)
+            return self.name(path), jpeg(ImageChops.add(large, grain))
+
+        return self._made(f"large-{count}", lambda: parallel_map(enlarged, self.spread(count)))

@@ -1,0 +1,124 @@
+"""Times commands, and makes scratch projects to run them in."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+from ruamel.yaml import YAML
+
+from scenepipe.scaffold import create_project
+
+Result = dict[str, Any]
+
+
+@dataclass
+class Timing:
+    seconds: float = 0
+    peak_gb: float = 0  # Resident memory, summed over the command and its children.
+    stages: dict[str, float] = field(default_factory=dict)  # DVC's work after each one included.
+    output: str = ""
+
+    def result(self) -> Result:
+        return {"seconds": self.seconds, "peak_gb": self.peak_gb} | (
+            {"stages": self.stages} if self.stages else {}
+        )
+
+
+def timed(*command: object, cwd: Path | None = None, **environment: str) -> Timing:
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment |= {"PATH": path, "DVC_NO_ANALYTICS": "1", "PYTHONUNBUFFERED": "1"}
+    timing, lines, finished = Timing(), [], threading.Event()
+    marks = [("dvc", time.perf_counter())]
+    process = psutil.Popen(
+        list(map(str, command)),
+        cwd=cwd,
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+    def watch_memory() -> None:
+        while not finished.wait(0.2):
+            with suppress(psutil.Error):
+                tree = [process, *process.children(recursive=True)]
+                timing.peak_gb = max(timing.peak_gb, sum(p.memory_info().rss for p in tree) / 1e9)
+
+    threading.Thread(target=watch_memory, daemon=True).start()
+    for line in process.stdout:
+        lines.append(line)
+        if stage := re.match(r"Running stage '(\w+)'", line):
+            marks.append((stage[1], time.perf_counter()))
+    failed, end = process.wait(), time.perf_counter()
+    finished.set()
+    timing.seconds, timing.output = end - marks[0][1], "".join(lines)
+    if failed:
+        sys.exit(f"{command} failed:\n{timing.output[-3000:]}")
+    if len(marks) > 1:
+        ends = [at for _, at in marks[1:]] + [end]
+        timing.stages = {name: until - at for (name, at), until in zip(marks, ends, strict=True)}
+    return timing
+
+
+def peer(name: str, argument: Path) -> Result:
+    """Run a script of peers/. Its last line may be JSON with what it measured itself."""
+    timing = timed("python", Path(__file__).parent / "peers" / f"{name}.py", argument)
+    last = timing.output.rstrip().rpartition("\n")[2]
+    return timing.result() | (json.loads(last) if last.startswith("{") else {})
+
+
+class Project:
+    """A new project. Every cache is empty, except the hub's downloads."""
+
+    def __init__(self, root: Path, source: Path, **params: object) -> None:
+        shutil.rmtree(root, ignore_errors=True)
+        create_project(root, source)
+        self.root = root
+        self.environment = {
+            "SCENEPIPE_CACHE": str(root / "cache"),
+            "DVC_SITE_CACHE_DIR": str(root / "cache" / f"dvc-{time.time_ns()}"),
+        }
+        self.set(**params)
+
+    def set(self, **params: object) -> None:
+        """`train__epochs=5` sets train.epochs."""
+        yaml = YAML()
+        values = yaml.load(self.root / "params.yaml")
+        for name, value in params.items():
+            section, key = name.split("__")
+            values[section][key] = value
+        yaml.dump(values, self.root / "params.yaml")
+
+    def run(self, *command: object) -> Timing:
+        return timed(*command, cwd=self.root, **self.environment)
+
+    def read(self, path: str) -> Any:
+        return json.loads((self.root / path).read_text("utf-8"))
+
+    def dvc(self, *arguments: str) -> Result:
+        timing, metrics = self.run("dvc", *arguments), self.read("reports/metrics.json")
+        return timing.result() | {
+            "accuracy": metrics["test"]["accuracy"],
+            "validation": metrics["validation"]["accuracy"],
+            "ece": metrics["test"]["ece"],
+            "image_size": self.read("data/04_model/model.json")["image_size"],
+        }
+
+    def three_seeds(self) -> Result:
+        """The first seed's whole run, with the mean accuracy of three seeds."""
+        runs = [self.dvc("repro")]
+        for seed in (1, 2, 0):
+            self.set(train__seed=seed)
+            runs.append(self.dvc("repro", "evaluate") if seed else self.dvc("repro"))
+        means = {key: sum(run[key] for run in runs[:3]) / 3 for key in ("accuracy", "validation")}
+        return runs[0] | means | {"seeds": [[run["accuracy"], run["ece"]] for run in runs[:3]]}

@@ -1,0 +1,3 @@
+from scenepipe.cli import main
+
+main()

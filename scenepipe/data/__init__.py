@@ -1,0 +1,1 @@
+"""Finding, decoding, labelling and splitting pictures."""

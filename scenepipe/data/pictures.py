@@ -1,0 +1,117 @@
+"""The one decoder and the one preprocessing function, for training and for prediction."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from pillow_heif import register_heif_opener
+
+from scenepipe.errors import PictureError
+
+Pixels = NDArray[np.uint8]
+Resize = Literal["squash", "pad", "crop"]
+FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "HEIF")
+EXTENSION = re.compile(r"\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf])$", re.IGNORECASE)
+MAX_PIXELS = 250_000_000
+PAD_COLOUR = (128, 128, 128)
+CODE = (["scenepipe.data.pictures"], ["pillow", "pillow-heif"])  # What decoded pixels depend on.
+
+register_heif_opener()
+# Pillow's own limit refuses the photos of 200-megapixel phones.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings("ignore", message=f".*limit of {MAX_PIXELS} pixels", module="PIL.Image")
+
+
+def named_like_a_picture(path: str) -> bool:
+    """Content decides what a picture is. The name only tells a broken one from a stray note."""
+    return bool(EXTENSION.search(path))
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except UnidentifiedImageError:
+        raise PictureError("not a picture, or its header is damaged") from None
+    except Image.DecompressionBombError:
+        raise PictureError(f"too many pixels: the limit is {MAX_PIXELS:,}") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Each codec raises its own kinds on damaged data.
+        raise PictureError(f"truncated or damaged: {' '.join(str(error).split())}") from None
+
+
+def decode(data: bytes, size: int) -> Image.Image:
+    """Decode to upright RGB. A JPEG is decoded at the smallest scale that still covers `size`."""
+    if not data:
+        raise PictureError("empty file")
+    with _decoding():
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if image.format in ("JPEG", "MPO"):
+            image.draft("RGB", (size, size))
+        return _as_viewed(image)
+
+
+def as_viewed(image: Image.Image) -> Image.Image:
+    """Upright RGB from a caller's image, which is left as it is."""
+    with _decoding():
+        return _as_viewed(image.copy())
+
+
+def _as_viewed(image: Image.Image) -> Image.Image:
+    image.load()
+    with suppress(Exception):  # A viewer shows a picture whatever state its metadata is in.
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I") or image.mode == "F":
+        # Pillow would clip deep grey to white. Integers are 16-bit, and floats run from 0 to 1.
+        scale = np.float32(255 if image.mode == "F" else 1 / 257)
+        levels = np.nan_to_num(np.asarray(image, np.float32) * scale)
+        image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
+    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        with suppress(ImageCms.PyCMSError):
+            source, srgb = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, source, srgb, outputMode="RGB") or image
+    elif image.has_transparency_data:
+        layer = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How a picture becomes the square of pixels that a model takes."""
+
+    image_size: int
+    resize: Resize
+    interpolation: str
+
+    @classmethod
+    def from_card(cls, card: Mapping[str, Any]) -> Self:
+        return cls(card["image_size"], card["resize"], card["interpolation"])
+
+    def fit(self, image: Image.Image) -> Pixels:
+        square = (self.image_size, self.image_size)
+        method = Image.Resampling[self.interpolation.upper()]
+        if self.resize == "squash":
+            fitted = image.resize(square, method)
+        elif self.resize == "crop":
+            fitted = ImageOps.fit(image, square, method)
+        else:
+            # ImageOps.pad fails where a thin picture's short side rounds to nothing.
+            width, height = (max(1, round(n * square[0] / max(image.size))) for n in image.size)
+            fitted = ImageOps.pad(image.resize((width, height), method), square, color=PAD_COLOUR)
+        return np.asarray(fitted)
+
+    def __call__(self, data: bytes) -> Pixels:
+        return self.fit(decode(data, self.image_size))

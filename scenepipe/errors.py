@@ -1,0 +1,53 @@
+"""Failures that a user can act on, and how a program reports them."""
+
+import errno
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class ScenepipeError(Exception):
+    """Bad input. The message names the file or parameter, the cause and the way out."""
+
+
+class PictureError(ScenepipeError):
+    """One file cannot be read as a picture."""
+
+
+def some(names: Iterable[str], limit: int = 8, separator: str = ", ") -> str:
+    """Join the first few names for a message, and count the rest."""
+    names = [printable(name) for name in names]
+    rest = [f"and {len(names) - limit:,} more"] if len(names) > limit else []
+    return separator.join(names[:limit] + rest)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a file's name cannot steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
+
+
+def bad_rows(file_name: str, problems: list[str]) -> ScenepipeError:
+    """One error for all that is wrong with a table, so that one edit can fix it."""
+    return ScenepipeError(f"{file_name} has bad rows:\n  " + some(problems, 50, "\n  "))
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """End a program with one message and a non-zero status where the cause is not a bug."""
+    sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    try:
+        yield
+    except ScenepipeError as error:
+        sys.exit(f"Error: {error}")
+    except BrokenPipeError:
+        raise  # `| head` closed the pipe; the command line ends quietly on this.
+    except OSError as error:
+        advice = ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            advice = " Free some disk space and run the command again; finished work is kept."
+        place = f": {error.filename}" if error.filename else ""
+        sys.exit(f"Error: {error.strerror or error}{place}.{advice}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)

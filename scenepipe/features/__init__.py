@@ -1,0 +1,1 @@
+"""Turning pictures into the inputs that training reads."""

@@ -1,0 +1,61 @@
+"""Shows where a model looked, by hiding one part of a picture at a time.
+
+Only predictions are needed, so this works for every kind of model, from the exported file alone.
+"""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from PIL import Image
+
+from scenepipe.data.pictures import Pixels, Preprocessing, decode
+from scenepipe.inference.classifier import Classifier
+from scenepipe.model.runtime import Floats
+from scenepipe.parallel import parallel_map
+
+HIGHLIGHT = np.array([255, 70, 0], np.float32)
+
+
+def heat(classifier: Classifier, pixels: Pixels, class_name: str, cells: int) -> Floats:
+    """For each of cells x cells places, from 0 to 1: how far the class's odds fall without it."""
+    target, window = classifier.classes.index(class_name), max(2, cells // 4)
+    edges = np.linspace(0, len(pixels), cells + 1).round().astype(int)
+    fill = np.median(pixels, axis=(0, 1))
+
+    def log_odds(picture: Pixels) -> float:
+        # A probability near 1 hardly moves. Its odds do.
+        probabilities = classifier.probabilities(picture[None])[0].astype(float) + 1e-40
+        return float(np.log(probabilities[target] / np.delete(probabilities, target).sum()))
+
+    def without(corner: tuple[int, int]) -> float:
+        hidden, (row, column) = pixels.copy(), corner
+        hidden[edges[row] : edges[row + window], edges[column] : edges[column + window]] = fill
+        return log_odds(hidden)
+
+    corners = [(row, column) for row, column in product(range(cells - window + 1), repeat=2)]
+    whole = log_odds(pixels)
+    falls, covered = np.zeros((2, cells, cells), np.float32)
+    for (row, column), odds in zip(corners, parallel_map(without, corners), strict=True):
+        falls[row : row + window, column : column + window] += whole - odds
+        covered[row : row + window, column : column + window] += 1
+    falls /= covered
+    falls = np.maximum(falls - max(0, falls.min()), 0)
+    return falls / max(float(falls.max()), 1e-6)
+
+
+def draw_heat_map(
+    classifier: Classifier, data: bytes, class_name: str, side: int, cells: int
+) -> Image.Image:
+    """The picture, bright and tinted where it matters to the class, and dark elsewhere."""
+    values = Image.fromarray(heat(classifier, classifier.pixels(data), class_name, cells))
+    strength = np.asarray(values.resize((side, side), Image.Resampling.BICUBIC)).clip(0, 1)[
+        ..., None
+    ]
+    preprocess, image = Preprocessing.from_card(classifier.card), decode(data, side)
+    lit = replace(preprocess, image_size=side).fit(image) * (0.3 + 0.7 * strength)
+    drawn = Image.fromarray((lit + 0.45 * strength**2 * (HIGHLIGHT - lit)).astype(np.uint8))
+    if preprocess.resize != "squash":
+        return drawn
+    width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
+    return drawn.resize((width, height))

@@ -1,0 +1,57 @@
+"""Chooses the device, and the precision that it does well."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import torch
+
+from scenepipe.errors import ScenepipeError
+from scenepipe.parallel import cores
+
+DeviceName = Literal["auto", "cpu", "cuda", "mps"]
+
+
+def choose_device(asked: DeviceName) -> str:
+    checks = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    checks["cpu"] = lambda: True
+    device = asked if asked != "auto" else next(name for name in checks if checks[name]())
+    if not checks[device]():
+        raise ScenepipeError(
+            f"device is {device}, but torch {torch.__version__} finds no such device here. "
+            "Set device to auto or cpu in params.yaml."
+        )
+    torch.set_num_threads(cores())
+    torch.backends.cudnn.deterministic = True
+    return device
+
+
+def describe_device(device: str) -> str:
+    if device == "cuda":
+        return f"cuda ({torch.cuda.get_device_name()})"
+    return f"cpu ({cores()} threads)" if device == "cpu" else device
+
+
+def training_dtype(device: str) -> torch.dtype:
+    """bf16 only where it is native: emulated, it is many times slower than fp32."""
+    if device == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    if device == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32
+
+
+def autocast(device: str, dtype: torch.dtype) -> torch.autocast:
+    enabled = dtype != torch.float32
+    return torch.autocast(device, dtype if enabled else None, enabled)
+
+
+@contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # Only CUDA has a class of its own for this.
+        if not any(words in str(error) for words in ("out of memory", "can't allocate memory")):
+            raise
+        raise ScenepipeError(f"The device ran out of memory. {advice}") from None

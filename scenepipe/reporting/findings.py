@@ -1,0 +1,79 @@
+"""Says in plain words what the numbers show, and what to do about it."""
+
+from collections.abc import Iterator
+
+from scenepipe.data.split import split_notices
+from scenepipe.errors import some
+from scenepipe.reporting.run import Run
+
+FEW_PICTURES = 15
+
+
+def findings(run: Run) -> list[str]:
+    return [*_about_scores(run), *_about_training(run), *_about_data(run)]
+
+
+def _about_scores(run: Run) -> Iterator[str]:
+    low, high = run.interval
+    majority, baseline = run.baseline
+    if low <= baseline:
+        yield (
+            f"The model is not clearly better than always answering “{majority}”. Check the "
+            "labels, and add pictures."
+        )
+    if not run.mistakes:
+        yield "The model makes no mistake on the test set."
+    for (first, second), count in run.confused_pairs[:2]:
+        if count > 1:
+            yield (
+                f"“{first}” and “{second}” are confused {count:,} times, which is "
+                f"{count / len(run.mistakes):.0%} of all mistakes."
+            )
+    scored = [row for row in run.per_class if int(row["support"]) >= 5]
+    weakest = min(scored, key=lambda row: float(row["recall"]), default=None)
+    if weakest and float(weakest["recall"]) < run.metrics["test"]["accuracy"] - 0.15:
+        yield (
+            f"The weakest class is “{weakest['class_name']}”: only {float(weakest['recall']):.0%} "
+            "of its test pictures are recognised."
+        )
+    if high - low > 0.08:
+        yield (
+            f"With {len(run.test):,} test pictures, the accuracy is uncertain by about "
+            f"{50 * (high - low):.0f} points either way. More test pictures would narrow that."
+        )
+
+
+def _about_training(run: Run) -> Iterator[str]:
+    train, validation = (
+        [float(r[f"{s}_loss"]) for r in run.history] for s in ("train", "validation")
+    )
+    turn = validation.index(min(validation))
+    if validation[-1] > 1.1 * validation[turn] + 0.02 and train[-1] < train[turn]:
+        yield (
+            f"The model overfits after epoch {turn + 1}: validation loss rises while training "
+            f"loss falls. Epoch {run.card['best_epoch']} was kept. More pictures would help more "
+            "than more epochs."
+        )
+    elif (
+        len(validation) > 1
+        and turn == len(validation) - 1
+        and validation[-1] < 0.95 * validation[-2]
+    ):
+        yield "Validation loss was still falling at the last epoch. Try a higher train.epochs."
+
+
+def _about_data(run: Run) -> Iterator[str]:
+    sizes = sorted(run.sizes["train"].items(), key=lambda item: (item[1], item[0]))
+    if few := [f"“{name}” ({count})" for name, count in sizes if count < FEW_PICTURES]:
+        yield f"Too few training pictures: {some(few, 5)}. Aim for at least {FEW_PICTURES} a class."
+    if run.card["train"]["class_weights"] == "balanced":
+        yield (
+            f"The largest class has {sizes[-1][1] / sizes[0][1]:.0f} times the training pictures "
+            "of the smallest, and training weighs all classes the same. Watch macro F1."
+        )
+    if likely := sum(float(row["score"]) > 0.8 for row in run.suspects):
+        yield f"Training labels that are probably wrong: {likely:,}. See “Suspect labels” below."
+    if run.skipped:
+        yield f"Files skipped as unusable: {len(run.skipped):,}. They are listed below."
+    yield from split_notices(run.split)
+    yield from run.summary["notices"]

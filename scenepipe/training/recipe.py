@@ -1,0 +1,97 @@
+"""The `train` section of params.yaml, and what each `auto` in it becomes."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from scenepipe.errors import ScenepipeError
+from scenepipe.params import Section
+
+Auto = Literal["auto"]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Kind = Literal["head", "fine_tune", "simple_cnn"]
+
+
+class AugmentParams(Section):
+    flip: bool | Auto
+    crop: bool | Auto
+    colour: bool | Auto
+    mixup: bool | Auto
+
+
+class TrainParams(Section):
+    seed: Annotated[int, Field(ge=0, lt=2**63)]
+    epochs: Count
+    patience: Annotated[int, Field(ge=0)]
+    batch_size: Count | Auto
+    learning_rate: Positive | Auto
+    schedule: Literal["auto", "cosine", "constant"]
+    warmup: Share | Auto
+    weight_decay: Annotated[float, Field(ge=0)] | Auto
+    label_smoothing: Share | Auto
+    dropout: Share | Auto
+    class_weights: Literal["auto", "balanced", "none"]
+    blocks: Count | Literal["all"]
+    backbone_rate: Positive | Auto
+    augment: AugmentParams
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """TrainParams with every `auto` decided."""
+
+    kind: Kind
+    seed: int
+    epochs: int
+    patience: int
+    batch_size: int
+    learning_rate: float
+    schedule: str
+    warmup: float
+    weight_decay: float
+    label_smoothing: float
+    dropout: float
+    class_weights: str
+    blocks: int | str
+    backbone_rate: float
+    augment: list[str]
+
+
+AUTO: dict[str, dict[Kind, Any]] = {
+    "learning_rate": {"head": 0.002, "fine_tune": 0.001, "simple_cnn": 0.001},
+    "schedule": {"head": "cosine", "fine_tune": "cosine", "simple_cnn": "constant"},
+    "warmup": {"head": 0.2, "fine_tune": 0.15, "simple_cnn": 0.0},
+    "weight_decay": {"head": 0.05, "fine_tune": 0.05, "simple_cnn": 0.0},
+    "label_smoothing": {"head": 0.1, "fine_tune": 0.1, "simple_cnn": 0.0},
+    "dropout": {"head": 0.3, "fine_tune": 0.0, "simple_cnn": 0.5},
+}
+STEPS_PER_EPOCH = 32  # A small set gets smaller batches, so that it still gets this many steps.
+IMBALANCE = 3
+
+
+def decide(params: TrainParams, kind: Kind, labels: NDArray[np.int64], batch_norm: bool) -> Recipe:
+    counts, fitting = np.bincount(labels), len(labels) // STEPS_PER_EPOCH
+    batch_sizes = {"head": min(max(2, fitting), 128), "fine_tune": min(max(8, fitting), 32)}
+    auto = {name: values[kind] for name, values in AUTO.items()} | {
+        "batch_size": batch_sizes.get(kind, 32),
+        "class_weights": "balanced" if counts.max() > IMBALANCE * counts.min() else "none",
+        # Transformers lose what they learnt at the rates that networks with batch norm need.
+        "backbone_rate": 0.1 if batch_norm else 0.02,
+    }
+    values = {name: auto[name] if value == "auto" else value for name, value in params}
+    augment = [name for name, on in params.augment if (kind == "fine_tune" if on == "auto" else on)]
+    if kind == "head" and augment:
+        raise ScenepipeError(
+            f"train.augment.{augment[0]} changes pixels, but a frozen backbone sees each picture "
+            "once. Set model.frozen to false, or leave it at auto."
+        )
+    if kind != "fine_tune" and params.blocks != "all":
+        raise ScenepipeError(
+            "train.blocks applies to a pretrained model with model.frozen set to false."
+        )
+    return Recipe(kind=kind, **values | {"augment": augment})

@@ -1,0 +1,82 @@
+"""The state after the last finished epoch, kept outside DVC's outputs, which DVC deletes."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from scenepipe.distributed import World
+from scenepipe.files import replacing
+
+State = dict[str, dict[str, Tensor]]
+
+
+def run_key(files: Iterable[Path], settings: object) -> str:
+    """Names a run by all that its weights depend on."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def storable(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Copies in the CPU's memory and the usual order, so that they load on any device."""
+    layout = torch.contiguous_format
+    return {k: v.detach().to("cpu", copy=True, memory_format=layout) for k, v in tensors.items()}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    key: str
+    world: World
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "state.safetensors"
+
+    def save(self, state: State, progress: dict[str, Any]) -> None:
+        if self.world.rank:
+            return
+        tensors = {
+            f"{part}:{name}": tensor.detach().cpu().contiguous()
+            for part, named in state.items()
+            for name, tensor in named.items()
+        }
+        text = json.dumps({"key": self.key, **progress})
+        tensors["progress"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
+        with replacing(self.path) as file:
+            file.write(save(tensors))
+
+    def restore(self, state: State) -> dict[str, Any] | None:
+        """Fill `state` from a checkpoint of this very run, if rank 0 has one."""
+        found = self.world.rank == 0 and self.path.exists()
+        data = self.world.exchange(self.path.read_bytes() if found else b"")[0]
+        if not data:
+            return None
+        with suppress(SafetensorError, KeyError, ValueError):
+            tensors = load(data)
+            progress = json.loads(tensors["progress"].numpy().tobytes())
+            if progress.pop("key") == self.key:
+                for part, named in state.items():
+                    for name, tensor in named.items():
+                        tensor.copy_(tensors[f"{part}:{name}"])
+                return progress
+        self.world.say(
+            "The saved state is of other params, data or code, so training starts again."
+        )
+        return None
+
+    def remove(self) -> None:
+        if self.world.rank == 0:
+            shutil.rmtree(self.folder, ignore_errors=True)
