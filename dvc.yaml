@@ -32,6 +32,7 @@ stages:
       - scenepipe/data/inspection.py
       - scenepipe/data/labels_file.py
       - scenepipe/data/layout.py
+      - scenepipe/data/likeness.py
       - scenepipe/data/names.py
       - scenepipe/data/pictures.py
       - scenepipe/data/sample_notice.py
@@ -94,6 +95,7 @@ stages:
       - scenepipe/files.py
       - scenepipe/model/backbone.py
       - scenepipe/model/device.py
+      - scenepipe/model/dinov2.py
       - scenepipe/model/graphs.py
       - scenepipe/model/layers.py
       - scenepipe/model/quantise.py
@@ -136,6 +138,7 @@ stages:
       - scenepipe/model/backbone.py
       - scenepipe/model/card.py
       - scenepipe/model/device.py
+      - scenepipe/model/dinov2.py
       - scenepipe/model/graphs.py
       - scenepipe/model/layers.py
       - scenepipe/model/quantise.py

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -17,15 +16,14 @@ from scenepipe.cache import Cache, code_version
 from scenepipe.data import pictures
 from scenepipe.data.clusters import cluster_ids
 from scenepipe.data.inspection import FINGERPRINT_SIDE, Inspected
+from scenepipe.data.likeness import DETAIL_SIDE, LUMA, could_be_copies, same_picture
 from scenepipe.data.source import Source
 from scenepipe.parallel import parallel_map
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
 TREES, LEAF_SIZE, PARTNERS = 6, 192, 4
-MAX_DISTANCE = 6.0  # Root mean square, in grey levels, between the fingerprints of copies.
-DETAIL_SIDE = 96
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+MAX_DISTANCE = 8.0  # Root mean square, in grey levels, between the fingerprints of copies.
 
 
 def find_copies(source: Source, files: list[Inspected], cache: Cache) -> dict[str, str]:
@@ -36,15 +34,19 @@ def find_copies(source: Source, files: list[Inspected], cache: Cache) -> dict[st
 
     @lru_cache(256)
     def picture(index: int) -> Image.Image:
-        image = pictures.decode(source.read(distinct[index].path), 4 * DETAIL_SIDE)
-        sides = min(image.width, 4 * DETAIL_SIDE), min(image.height, 4 * DETAIL_SIDE)
+        image = pictures.decode(source.read(distinct[index].path), 3 * DETAIL_SIDE)
+        sides = min(image.width, 3 * DETAIL_SIDE), min(image.height, 3 * DETAIL_SIDE)
         return image.resize(sides, Image.Resampling.LANCZOS)
 
     def verdict(pair: tuple[int, int]) -> bytes:
         return bytes([same_picture(picture(pair[0]), picture(pair[1]))])
 
     verdicts = cache.fetch(
-        ("copies", code_version([__name__], []), code_version(*pictures.CODE)),
+        (
+            "copies",
+            code_version([__name__, same_picture.__module__], []),
+            code_version(*pictures.CODE),
+        ),
         pairs,
         lambda pair: distinct[pair[0]].sha256 + distinct[pair[1]].sha256,
         lambda missing: parallel_map(verdict, missing),
@@ -78,7 +80,9 @@ def similar_pairs(prints: pictures.Pixels) -> list[tuple[int, int]]:
     kept: list[tuple[int, int]] = []
     for start in range(0, len(pairs), 4096):
         chunk = pairs[start : start + 4096]
-        kept += map(tuple, chunk[_agree(prints[chunk[:, 0]], prints[chunk[:, 1]])].tolist())
+        kept += map(
+            tuple, chunk[could_be_copies(prints[chunk[:, 0]], prints[chunk[:, 1]])].tolist()
+        )
     return kept
 
 
@@ -101,52 +105,3 @@ def _nearest_within(members: Indices, points: Floats) -> tuple[Indices, Indices,
     rows, columns = np.repeat(rows, columns.shape[1]), columns.ravel()
     close = distances[rows, columns] < MAX_DISTANCE**2
     return members[rows[close]], members[columns[close]], distances[rows, columns][close]
-
-
-def _contrast(grey: Floats) -> Floats:
-    """The range of levels among each pixel and its neighbours."""
-    padded = np.pad(grey, [(0, 0), (1, 1), (1, 1)], mode="edge")
-    shifts = np.moveaxis(sliding_window_view(padded, grey.shape[1:], axis=(1, 2)), 0, 2)
-    return shifts.max(axis=(0, 1)) - shifts.min(axis=(0, 1))
-
-
-def _agree(first: pictures.Pixels, second: pictures.Pixels, noise: float = 3) -> NDArray[np.bool_]:
-    """Whether each pair differs only as encoders and resamplers make pictures differ.
-
-    Those leave errors in proportion to the contrast that both pictures have at a place. An object
-    that only one of them shows, or that has moved, leaves a difference where the other is flat.
-    """
-    greys = first @ LUMA, second @ LUMA
-    contrast = np.minimum(*map(_contrast, greys))
-    difference = np.abs(greys[0] - greys[1])
-    typical = contrast.mean(axis=(1, 2))
-    everywhere = (difference <= noise + 0.1 * typical[:, None, None] + 0.3 * contrast).all((1, 2))
-    overall = difference.mean(axis=(1, 2)) <= 0.2 * noise + 0.1 * typical
-    return everywhere & overall
-
-
-def _same_colours(first: Floats, second: Floats) -> bool:
-    tints = [
-        np.moveaxis(picture - (picture @ LUMA)[..., None], 2, 0) for picture in (first, second)
-    ]
-    contrast = np.minimum(*map(_contrast, tints))
-    difference = np.abs(tints[0] - tints[1])
-    typical = _contrast((first @ LUMA)[None]).mean()
-    return bool(
-        (difference <= 8 + 0.2 * typical + 0.5 * contrast).all()
-        and difference.mean() <= 1.5 + 0.1 * typical + 0.1 * contrast.mean()
-    )
-
-
-def same_picture(first: Image.Image, second: Image.Image) -> bool:
-    def both(side: int) -> list[pictures.Pixels]:
-        method = Image.Resampling.BILINEAR
-        return [np.asarray(image.resize((side, side), method)) for image in (first, second)]
-
-    # At half the smaller picture's size, the choice of resampler no longer shows.
-    side = max(FINGERPRINT_SIDE, min(DETAIL_SIDE, min(*first.size, *second.size) // 2))
-    fine = both(side)
-    if min(np.ptp(pixels, axis=(0, 1)).max() for pixels in fine) <= 4:
-        return np.array_equal(*fine)  # A blank picture holds no evidence of being a copy.
-    coarse = (pixels.astype(np.float32) for pixels in both(max(8, side // 3)))
-    return bool(_agree(fine[0][None], fine[1][None], noise=6)[0]) and _same_colours(*coarse)

@@ -27,7 +27,16 @@ from scenepipe.parallel import parallel_map
 if TYPE_CHECKING:
     from scenepipe.model.backbone import Backbone
 
-GRAPH_MODULES = ("backbone", "graphs", "layers", "quantise", "runtime", "summary", "tracing")
+GRAPH_MODULES = (
+    "backbone",
+    "dinov2",
+    "graphs",
+    "layers",
+    "quantise",
+    "runtime",
+    "summary",
+    "tracing",
+)
 LIBRARIES = ("torch", "timm", "onnx", "onnxruntime", "numpy")
 GPU_PIXELS = 64 * 224**2  # For each batch.
 

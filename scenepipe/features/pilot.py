@@ -12,7 +12,7 @@ from scenepipe.model.runtime import Floats
 SMALL, FULL = 112, 224
 LARGE_SET = 3000  # With fewer training pictures, the full size costs little.
 PILOT_PICTURES, PILOT_CLASSES = 720, 36
-MAX_HARM = 0.01
+MAX_HARM = 0.02  # Scenes lose about 0.01 at the small size, and objects 0.035 to 0.08.
 
 
 def pilot_pictures(train: Sequence[Row]) -> list[Row]:

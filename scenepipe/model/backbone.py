@@ -10,6 +10,7 @@ from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
 
 from scenepipe.errors import ScenepipeError
+from scenepipe.model.dinov2 import dinov2_features
 from scenepipe.model.layers import Normalise
 from scenepipe.model.weights import Weights
 
@@ -17,7 +18,7 @@ from scenepipe.model.weights import Weights
 class Backbone(nn.Module):
     def __init__(self, weights: Weights, image_size: int, mirror: bool = False) -> None:
         super().__init__()
-        self.mirror = mirror
+        self.mirror, self.dinov2 = mirror, "_dinov2" in weights.name
         # A transformer ignores what does not fill a patch, so its input is stretched to fit.
         patch = int(found[1]) if (found := re.search(r"patch(\d+)", weights.name)) else 1
         self.side = max(1, round(image_size / patch)) * patch
@@ -52,6 +53,8 @@ class Backbone(nn.Module):
         return (plain + mirrored) / 2
 
     def _features(self, images: Tensor) -> Tensor:
+        if self.dinov2:
+            return dinov2_features(self.model, images)
         if isinstance(self.model, VisionTransformer) and self.model.global_pool == "token":
             tokens = self.model.forward_features(images)
             patches = tokens[:, self.model.num_prefix_tokens :]

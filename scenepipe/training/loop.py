@@ -87,7 +87,8 @@ class Trainer:
                 done.temperature = fit_temperature(logits.numpy(), labels.numpy())
             done.scaler = self.scaler.state_dict()
             checkpoint.save(state, asdict(done))
-            self.world.say(_epoch_line(row, self.recipe.epochs, best=done.best_epoch == epoch))
+            mark = "  best" if done.best_epoch == epoch else ""
+            self.world.say(_epoch_line(row, self.recipe.epochs) + mark)
         self.network.load_state_dict(state["best"])
         return done
 
@@ -183,10 +184,10 @@ def _validation_scores(logits: Tensor, labels: Tensor) -> dict[str, float]:
     }
 
 
-def _epoch_line(row: dict[str, Any], epochs: int, best: bool) -> str:
+def _epoch_line(row: dict[str, Any], epochs: int) -> str:
     return (
         f"Epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  "
         f"train loss {row['train_loss']:.4f}, accuracy {row['train_accuracy']:6.1%}  "
         f"validation loss {row['validation_loss']:.4f}, "
-        f"accuracy {row['validation_accuracy']:6.1%}  {row['seconds']:.1f} s{'  best' if best else ''}"
+        f"accuracy {row['validation_accuracy']:6.1%}  {row['seconds']:.1f} s"
     )
