@@ -17,7 +17,8 @@ run: $(VENV)/.installed
 intel: $(VENV)/.installed
 	$(BIN)/python -m scenepipe.data.intel "$(INTEL_URL)" $(INTEL_ZIP)
 	$(BIN)/dvc add $(INTEL_ZIP)
-	$(BIN)/dvc exp run -S data.source=$(INTEL_ZIP)
+	$(BIN)/dvc repro
+	@echo "Commit this run with git: queued and --temp experiments need $(INTEL_ZIP).dvc there."
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile

@@ -31,7 +31,7 @@ train:
   warmup: auto              # share of the steps: 0.2 / 0.15 / 0
   weight_decay: auto        # 0.05 / 0.05 / 0
   label_smoothing: auto     # 0.1 / 0.1 / 0
-  dropout: auto             # 0.3 / 0 / 0.5
+  dropout: auto             # 0.4 / 0 / 0.5
   class_weights: auto       # balanced or none; auto balances classes that differ over 3 times
   blocks: all               # fine-tuning: all, or how many of the last blocks to train
   backbone_rate: auto       # fine-tuning: share of learning_rate; 0.02, or 0.1 with batch norm

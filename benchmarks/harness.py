@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from ruamel.yaml import YAML
 
+from scenepipe.editing import set_params
 from scenepipe.scaffold import create_project
 
 Result = dict[str, Any]
@@ -92,12 +92,8 @@ class Project:
 
     def set(self, **params: object) -> None:
         """`train__epochs=5` sets train.epochs."""
-        yaml = YAML()
-        values = yaml.load(self.root / "params.yaml")
-        for name, value in params.items():
-            section, key = name.split("__")
-            values[section][key] = value
-        yaml.dump(values, self.root / "params.yaml")
+        changes = {name.replace("__", "."): value for name, value in params.items()}
+        set_params(self.root / "params.yaml", changes)
 
     def run(self, *command: object) -> Timing:
         return timed(*command, cwd=self.root, **self.environment)

@@ -110,7 +110,7 @@ def explain(
 ) -> None:
     """Draw a heat map of where the model looked."""
     from scenepipe.inference.classifier import Classifier
-    from scenepipe.inference.heatmap import draw_heat_map
+    from scenepipe.inference.heatmap import draw_heat_map, save_heat_map
 
     classifier = Classifier.load(model)
     prediction = classifier.predict(picture)
@@ -118,10 +118,7 @@ def explain(
     if class_name not in classifier.classes:
         raise ScenepipeError(f"{class_name} is not one of the classes: {some(classifier.classes)}.")
     output = output or Path(f"{picture.stem}-heatmap.png")
-    if output.suffix.lower() != ".png" or (output.exists() and output.samefile(picture)):
-        raise ScenepipeError(f"--output {output} must be a .png file other than the picture.")
-    with replacing(output) as file:
-        draw_heat_map(classifier, picture.read_bytes(), class_name, 640, cells=14).save(file, "PNG")
+    save_heat_map(draw_heat_map(classifier, picture.read_bytes(), class_name, 640, 14), output)
     share = prediction.probabilities[class_name]
     print(printable(f"{class_name} ({share:.1%}): the parts that speak for it are lit in {output}"))
 

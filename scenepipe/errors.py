@@ -46,6 +46,8 @@ def plain_errors() -> Iterator[None]:
         advice = ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             advice = " Free some disk space and run the command again; finished work is kept."
+        elif error.errno == errno.ENOENT and re.match(r"data[/\\]0[2-6]_", str(error.filename)):
+            advice = " An earlier stage writes it, so run `dvc repro` first."
         place = f": {error.filename}" if error.filename else ""
         sys.exit(f"Error: {error.strerror or error}{place}.{advice}")
     except KeyboardInterrupt:

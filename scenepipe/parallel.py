@@ -3,15 +3,18 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
+from itertools import chain, islice
+from operator import length_hint
 from typing import Any, TypeVar
 
 from joblib import cpu_count
 from tqdm import tqdm
 
 T = TypeVar("T")
+P = TypeVar("P")
 R = TypeVar("R")
 
 
@@ -21,8 +24,10 @@ def cores() -> int:
     return max(1, cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
 
 
-def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int = 0) -> Iterator[R]:
@@ -41,6 +46,22 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int = 0)
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def two_step_map(
+    prepare: Callable[[T], P], finish: Callable[[P], R], items: Iterable[T]
+) -> Iterator[R]:
+    """`finish(prepare(item))` in order, where a thread prepares a few items and then finishes them.
+
+    Changing between a decoder and a network for every picture empties the CPU's caches, which
+    costs a tenth of the speed.
+    """
+
+    def run(group: list[T]) -> list[R]:
+        return [finish(prepared) for prepared in [prepare(item) for item in group]]
+
+    size = min(8, max(1, length_hint(items) // (4 * cores())))
+    return chain.from_iterable(parallel_map(run, chunks(items, size)))
 
 
 def progress(label: str, total: int, leave: bool = True, delay: float = 0) -> "tqdm[Any]":

@@ -5,9 +5,8 @@ import subprocess
 import tomllib
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from scenepipe.data.source import open_source
+from scenepipe.editing import set_params
 from scenepipe.errors import ScenepipeError
 
 PACKAGE = Path(__file__).parent
@@ -61,11 +60,7 @@ def create_project(directory: Path, data: Path | None) -> None:
             shutil.copyfile(root / name, directory / name)
     (directory / "README.md").write_text(README.format(name=directory.resolve().name), "utf-8")
     if data:
-        yaml = YAML()
-        yaml.width = 1 << 16  # Keep a long path on one line.
-        params = yaml.load(directory / "params.yaml")
-        params["data"]["source"] = data.as_posix()
-        yaml.dump(params, directory / "params.yaml")
+        set_params(directory / "params.yaml", {"data.source": data.as_posix()})
     _commit(directory)
 
 

@@ -1,4 +1,4 @@
-"""Downloads Intel Image Classification: `python -m scenepipe.data.intel URL ZIP`."""
+"""Downloads the Intel photos and makes them data.source: `python -m scenepipe.data.intel URL ZIP`."""
 
 import shutil
 import sys
@@ -11,6 +11,7 @@ from urllib.request import urlopen
 
 from tqdm import tqdm
 
+from scenepipe.editing import set_params
 from scenepipe.errors import ScenepipeError, plain_errors
 from scenepipe.files import replacing
 
@@ -45,3 +46,5 @@ def download(url: str, target: Path) -> None:
 if __name__ == "__main__":
     with plain_errors():
         download(sys.argv[1], Path(sys.argv[2]))
+        set_params(Path("params.yaml"), {"data.source": sys.argv[2]})
+        print(f"data.source is now {sys.argv[2]}.")

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,13 +15,12 @@ from scenepipe.errors import ScenepipeError
 from scenepipe.features.job import Job
 from scenepipe.files import Row
 from scenepipe.model.device import autocast, describe_device, memory_advice, training_dtype
-from scenepipe.model.graphs import batched
 from scenepipe.model.quantise import CHECK_PICTURES, MAX_ERROR, quantise, relative_error
 from scenepipe.model.runtime import Floats, Session
 from scenepipe.model.summary import list_layers
 from scenepipe.model.tracing import trace
 from scenepipe.model.weights import Weights
-from scenepipe.parallel import parallel_map
+from scenepipe.parallel import chunks, parallel_map, two_step_map
 
 if TYPE_CHECKING:
     from scenepipe.model.backbone import Backbone
@@ -136,17 +134,14 @@ class Encoder:
 
     def _with_onnx(self, precision: str, rows: list[Row]) -> Iterator[bytes]:
         if precision not in self._sessions:
-            self._sessions[precision] = Session(
-                batched([self.graph(precision)], "pixels", "inputs")
-            )
-        session = self._sessions[precision]
-        return parallel_map(lambda row: self._record(session(self._pixels(row)[None])), rows)
+            self._sessions[precision] = Session(self.graph(precision))
+        return map(self._record, two_step_map(self._pixels, self._sessions[precision], rows))
 
     def _with_torch(self, rows: list[Row]) -> Iterator[bytes]:
         device, size = self.job.device, max(1, GPU_PIXELS // self.preprocess.image_size**2)
         dtype = torch.float16 if device == "cuda" else training_dtype(device)
         decoded = parallel_map(self._pixels, rows, ahead=2 * size)
-        while batch := list(islice(decoded, size)):
+        for batch in chunks(decoded, size):
             advice = "Choose a smaller model.image_size or model.name, or set device to cpu."
             with memory_advice(advice), torch.no_grad(), autocast(device, dtype):
                 features = self._backbone.to(device)(torch.from_numpy(np.stack(batch)).to(device))

@@ -2,16 +2,15 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
-from scenepipe.data.pictures import named_like_a_picture
+from scenepipe.data.pictures import Pixels, named_like_a_picture
 from scenepipe.data.source import Source, open_source, read_file
 from scenepipe.errors import PictureError, ScenepipeError, printable
 from scenepipe.inference.classifier import Classifier, Prediction
-from scenepipe.parallel import parallel_map, progress
+from scenepipe.parallel import progress, two_step_map
 
 Entry = tuple[Source | None, str]  # A path in a folder or a zip, or a file named directly.
 
@@ -41,19 +40,24 @@ class Batch:
         tqdm.write(printable(f"Error: {message}" if failure else message), sys.stderr)
 
     def predict(self, classifier: Classifier, show_progress: bool) -> Iterator[Prediction]:
-        def attempt(entry: Entry) -> Prediction | PictureError:
+        def prepare(entry: Entry) -> tuple[Entry, Pixels | PictureError]:
             source, path = entry
             try:
-                data = source.read(path) if source else read_file(path)
-                return replace(classifier.predict(data), file_path=_shown(entry))
+                return entry, classifier.pixels(source.read(path) if source else read_file(path))
             except PictureError as error:
-                return error
+                return entry, error
+
+        def finish(
+            prepared: tuple[Entry, Pixels | PictureError],
+        ) -> tuple[Entry, Prediction | PictureError]:
+            entry, pixels = prepared
+            if isinstance(pixels, PictureError):
+                return entry, pixels
+            return entry, classifier.classify(pixels, _shown(entry))
 
         found = False
-        with progress("Predicting", len(self._entries) if show_progress else 0, leave=False) as bar:
-            for entry, result in zip(
-                self._entries, parallel_map(attempt, self._entries), strict=True
-            ):
+        with progress("Predicting", len(self) if show_progress else 0, leave=False) as bar:
+            for entry, result in two_step_map(prepare, finish, self._entries):
                 bar.update()
                 if isinstance(result, Prediction):
                     found = True

@@ -16,7 +16,7 @@ from scenepipe.data.source import read_file
 from scenepipe.errors import PictureError, ScenepipeError
 from scenepipe.model.card import Card, check_model
 from scenepipe.model.runtime import Floats, Session
-from scenepipe.parallel import parallel_map
+from scenepipe.parallel import two_step_map
 
 Picture = str | os.PathLike[str] | bytes | Image.Image | NDArray[np.uint8]
 
@@ -65,22 +65,30 @@ class Classifier:
         """
         single = isinstance(pictures, str | bytes | bytearray) or not isinstance(pictures, Iterable)
         if single or (isinstance(pictures, np.ndarray) and pictures.ndim != 4):
-            return self._predict_one(pictures)
-        return list(parallel_map(self._predict_one, pictures))
+            return self._finish(self._prepare(pictures))
+        return list(two_step_map(self._prepare, self._finish, pictures))
 
-    def _predict_one(self, picture: Picture) -> Prediction:
-        probabilities = self.probabilities(self.pixels(picture)[None])[0]
+    def _prepare(self, picture: Picture) -> tuple[Pixels, str | None]:
+        path = os.fspath(picture) if isinstance(picture, str | os.PathLike) else None
+        return self.pixels(picture), path
+
+    def _finish(self, prepared: tuple[Pixels, str | None]) -> Prediction:
+        return self.classify(*prepared)
+
+    def classify(self, pixels: Pixels, file_path: str | None = None) -> Prediction:
+        """The prediction for what `pixels` returned."""
+        probabilities = self.probabilities(pixels[None])[0]
         best = int(probabilities.argmax())
         return Prediction(
             self.classes[best],
             float(probabilities[best]),
             dict(zip(self.classes, probabilities.tolist(), strict=True)),
-            os.fspath(picture) if isinstance(picture, str | os.PathLike) else None,
+            file_path,
         )
 
     def probabilities(self, batch: Pixels) -> Floats:
         """[N, classes] for [N, size, size, 3] pixels that are already the model's size."""
-        return self._session(batch)
+        return self._session(batch) if len(batch) else np.zeros((0, len(self.classes)), np.float32)
 
     def pixels(self, picture: Picture) -> Pixels:
         """The picture as the model sees it."""

@@ -5,16 +5,21 @@ Only predictions are needed, so this works for every kind of model, from the exp
 
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from scenepipe.data.pictures import Pixels, Preprocessing, decode
+from scenepipe.errors import ScenepipeError
+from scenepipe.files import replacing
 from scenepipe.inference.classifier import Classifier
 from scenepipe.model.runtime import Floats
 from scenepipe.parallel import parallel_map
 
 HIGHLIGHT = np.array([255, 70, 0], np.float32)
+SIGNATURE = "scenepipe heat map"
 
 
 def heat(classifier: Classifier, pixels: Pixels, class_name: str, cells: int) -> Floats:
@@ -59,3 +64,15 @@ def draw_heat_map(
         return drawn
     width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
     return drawn.resize((width, height))
+
+
+def save_heat_map(image: Image.Image, path: Path) -> None:
+    """Write a PNG. It may replace an earlier heat map, and no other file."""
+    if path.suffix.lower() != ".png":
+        raise ScenepipeError(f"A heat map is a PNG, so {path} must end in .png.")
+    if path.exists() and path.stat().st_size and SIGNATURE.encode() not in path.read_bytes():
+        raise ScenepipeError(f"{path} exists and is not a heat map. Choose another --output.")
+    notes = PngInfo()
+    notes.add_text("Description", SIGNATURE)
+    with replacing(path) as file:
+        image.save(file, "PNG", pnginfo=notes)

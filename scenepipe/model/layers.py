@@ -35,7 +35,7 @@ class Normalise(Standardise):
 def head(mean: Tensor, deviation: Tensor, classes: int, dropout: float) -> nn.Module:
     layers = OrderedDict(
         standardise=Standardise(mean, deviation),
-        input_dropout=nn.Dropout(dropout * 2 / 3),
+        input_dropout=nn.Dropout(dropout),
         hidden=nn.Linear(len(mean), HIDDEN_UNITS),
         gelu=nn.GELU(),
         dropout=nn.Dropout(dropout),

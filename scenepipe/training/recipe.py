@@ -68,7 +68,7 @@ AUTO: dict[str, dict[Kind, Any]] = {
     "warmup": {"head": 0.2, "fine_tune": 0.15, "simple_cnn": 0.0},
     "weight_decay": {"head": 0.05, "fine_tune": 0.05, "simple_cnn": 0.0},
     "label_smoothing": {"head": 0.1, "fine_tune": 0.1, "simple_cnn": 0.0},
-    "dropout": {"head": 0.3, "fine_tune": 0.0, "simple_cnn": 0.5},
+    "dropout": {"head": 0.4, "fine_tune": 0.0, "simple_cnn": 0.5},
 }
 STEPS_PER_EPOCH = 32  # A small set gets smaller batches, so that it still gets this many steps.
 IMBALANCE = 3

@@ -1,0 +1,237 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+import timm
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file, save_file
+
+from scenepipe.cache import Cache, CacheParams
+from scenepipe.data.pictures import Preprocessing
+from scenepipe.data.source import open_source
+from scenepipe.distributed import World
+from scenepipe.errors import ScenepipeError
+from scenepipe.features import pilot
+from scenepipe.features.encoder import Encoder
+from scenepipe.features.job import Job
+from scenepipe.features.ridge import held_out_probabilities
+from scenepipe.model.backbone import Backbone
+from scenepipe.model.layers import simple_cnn
+from scenepipe.model.quantise import relative_error
+from scenepipe.model.weights import find_weights
+from scenepipe.training.augment import augment
+from tests.drawing import SHAPES, encoded, generator, shape, write, write_shapes
+from tests.imports import ROOT
+from tests.project import DINO, FINISH, PREPARE, RESNET, WEIGHTS, Project
+
+CNN = {"model__name": "simple_cnn", "model__image_size": 16, "train__epochs": 2}
+
+
+def hub(name):
+    return find_weights([name], str(ROOT / "hub_weights.yaml"))[0]
+
+
+@pytest.fixture
+def project(tmp_path, shapes):
+    return Project(tmp_path / "project", shapes)
+
+
+def test_simple_cnn_is_the_published_network():
+    network = simple_cnn(224, 6, 0.5).eval()
+    assert sum(parameter.numel() for parameter in network.parameters()) == 25_222_864
+    pixels = torch.randint(256, (2, 50, 50, 3), dtype=torch.uint8)
+    other = simple_cnn(50, 11, 0.5)
+    assert not torch.equal(other(pixels), other(pixels))
+    assert torch.equal(other.eval()(pixels), other(pixels))
+    assert other(pixels).shape == (2, 11)
+
+
+def test_the_dinov2_shortcut_gives_timms_class_token():
+    backbone, pixels = Backbone(hub(DINO), 56), torch.randint(256, (3, 56, 56, 3))
+    reference = timm.create_model(
+        DINO, img_size=56, pretrained=True, pretrained_cfg_overlay={"file": str(hub(DINO).path)}
+    )
+    config = reference.pretrained_cfg
+    images = ((pixels / 255 - torch.tensor(config["mean"])) / torch.tensor(config["std"])).permute(
+        0, 3, 1, 2
+    )
+    torch.testing.assert_close(
+        backbone(pixels)[:, :384], reference.eval()(images), atol=1e-3, rtol=0
+    )
+
+
+def test_only_the_last_blocks_change_when_asked(project):
+    project.set(model__frozen=False, model__image_size=28, train__blocks=2, train__epochs=1)
+    trained = load_file(project.stages(*PREPARE, "train") / WEIGHTS)
+    start = Backbone(hub(DINO), 28).state_dict()
+    changed = [
+        name for name, old in start.items() if not torch.equal(old, trained[f"backbone.{name}"])
+    ]
+    assert {name.split(".")[2] for name in changed} == {"10", "11", "weight", "bias"}
+
+
+@pytest.mark.parametrize("batch_size", [44, 500])
+def test_a_last_batch_of_one_and_a_set_smaller_than_a_batch(project, batch_size):
+    project.set(model__name=RESNET, model__frozen=False, model__image_size=16)
+    project.set(train__batch_size=batch_size, train__epochs=1)
+    history = project.stages(*PREPARE, "train").table("reports/history.csv")
+    assert history[0]["train_pictures"] == "45"
+
+
+def test_early_stopping(project):
+    project.set(train__epochs=60, train__patience=2, train__schedule="constant", train__warmup=0)
+    history = project.stages(*PREPARE, "train").table("reports/history.csv")
+    assert len(history) == project.card["best_epoch"] + 2 < 60
+
+
+def test_local_weights_replace_the_hub_and_a_change_to_them_is_noticed(project, tmp_path):
+    (tmp_path / "weights").mkdir()
+    local = shutil.copyfile(hub(RESNET).path, tmp_path / f"weights/{RESNET}.safetensors")
+    project.set(model__name=RESNET)
+    features = "data/03_model_input/train.npy"
+    from_hub = project.stages(*PREPARE).bytes(features)
+    project.set(model__weights=str(local))
+    assert project.stages("featurize").bytes(features) == from_hub
+
+    project.set(model__weights=str(local.parent))
+    project.run(
+        "dvc", "repro", "featurize", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path / "none")
+    )
+    save_file(
+        {name: value * 1.01 if value.ndim else value for name, value in load_file(local).items()},
+        tmp_path / "new",
+    )
+    (tmp_path / "new").replace(local)
+    assert project.repro("featurize") == ["featurize"]
+    assert project.bytes(features) != from_hub
+
+    project.set(model__name=DINO, model__weights=str(local))
+    with pytest.raises(ScenepipeError, match=r"Check model\.weights"):
+        project.stages("featurize")
+
+
+def test_large_pictures_are_shrunk_to_exactly_what_the_model_sees(tmp_path, photos):
+    for number in range(12):
+        kind = list(SHAPES)[number % 2]
+        write(photos, f"{kind}/{number}.jpg", encoded(shape(kind, number).resize((1600, 1200))))
+    project = Project(tmp_path / "project", photos, **CNN, model__resize="pad")
+    project.stages(*PREPARE, *FINISH)  # export compares the originals with the shrunk ones.
+    assert (project / "data/03_model_input/train.npy").stat().st_size < 8 * 1000
+
+
+def test_twenty_pictures_a_class_get_enough_steps(project):
+    project.stages(*PREPARE, "train", "evaluate")
+    assert 10 * 45 / project.card["train"]["batch_size"] >= 200
+    assert project.metrics["test"]["accuracy"] > 0.9
+
+
+def test_a_small_class_survives_twenty_to_one_imbalance(tmp_path, photos):
+    write_shapes(photos, {"common": "disc"}, train=200, test=10, unlabelled=0)
+    write_shapes(photos, {"rare": "square"}, train=10, test=10, unlabelled=0)
+    project = Project(tmp_path / "project", photos).stages(*PREPARE, "train", "evaluate", "predict")
+    assert project.card["train"]["class_weights"] == "balanced"
+    assert float(project.table("reports/per_class.csv")[1]["recall"]) >= 0.9
+    header = b"file_path,predicted,confidence,common,rare\n"
+    assert project.bytes("data/05_model_output/predictions.csv") == [header]
+
+
+def test_a_test_set_that_lacks_a_class_is_scored_by_name(tmp_path, photos):
+    shutil.rmtree(write_shapes(photos) / "test/disc")
+    project = Project(tmp_path / "project", photos).stages(*PREPARE, "train", "evaluate")
+    assert project.metrics["test"]["accuracy"] == project.metrics["test"]["f1_macro"] == 1
+    assert [row["support"] for row in project.table("reports/per_class.csv")] == ["0", "7", "7"]
+
+
+def test_training_needs_no_shared_memory(project):
+    small = "mount -t tmpfs -o size=64k tmpfs /dev/shm"
+    if not shutil.which("unshare") or os.system(f"unshare --mount {small} 2>/dev/null"):
+        pytest.skip("needs the right to mount")
+    project.set(**CNN | {"model__image_size": 64})
+    project.stages(*PREPARE).run(
+        "unshare", "--mount", "sh", "-c", f"{small} && python -m stages.train"
+    )
+    assert len(project.table("reports/history.csv")) == 2
+
+
+def test_half_precision_training_works(project, monkeypatch):
+    """The path of GPUs without bf16, as far as a CPU can show it."""
+    monkeypatch.setattr("stages.train.training_dtype", lambda _: torch.float16)
+    project.set(model__name=RESNET, model__frozen=False, model__image_size=16, train__epochs=3)
+    history = project.stages(*PREPARE, "train").table("reports/history.csv")
+    assert project.card["train"]["dtype"] == "float16"
+    assert float(history[-1]["train_loss"]) < float(history[0]["train_loss"])
+
+
+def test_the_torch_engine_matches_the_graph_and_int8_is_guarded(project, shapes, monkeypatch):
+    rows = list(project.split().values())[::4]
+    job = Job(open_source(shapes), Cache(CacheParams(limit_gb=1)), World(), "cpu")
+    encoder = Encoder(hub(DINO), Preprocessing(56, "squash", "bicubic"), False, job)
+    exact = encoder.features(rows, "fp32")
+    assert relative_error(encoder.features(rows, "torch"), exact) < 0.1
+    error = relative_error(encoder.features(rows[:16], "int8"), exact[:16])
+    for limit, precision in ((error * 1.01, "int8"), (error * 0.99, "fp32")):
+        monkeypatch.setattr("scenepipe.features.encoder.MAX_ERROR", limit)
+        assert encoder.choose_precision("auto", rows) == precision
+
+
+@given(st.sets(st.sampled_from(["flip", "crop", "colour", "mixup"])), st.integers(0, 99))
+def test_each_augmentation_can_be_turned_off(parts, seed):
+    torch.manual_seed(seed)
+    pixels, targets = torch.randint(256, (32, 8, 8, 3), dtype=torch.uint8), torch.eye(32)
+    changed, mixed = augment(pixels, targets, list(parts))
+    assert changed.shape == pixels.shape
+    assert 0 <= changed.min() <= changed.max() <= 255.01
+    assert torch.equal(changed.float(), pixels.float()) == (not parts)
+    assert torch.equal(mixed, targets) == ("mixup" not in parts)
+    torch.testing.assert_close(mixed.sum(1), torch.ones(32))
+
+
+def test_held_out_predictions_know_nothing_of_their_own_label():
+    random = generator(0)
+    labels = random.integers(0, 2, 400)
+    guesses = held_out_probabilities(random.normal(size=(400, 600)).astype("f"), labels).argmax(1)
+    assert 0.4 < (guesses == labels).mean() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("pictures", "classes", "noise", "size", "why"),
+    [
+        (500, 5, 1, 224, "under 3,000"),
+        (4000, 5, 1, 112, "does no harm"),
+        (4000, 5, 2, 224, "would cost accuracy"),
+        (4000, 100, 2, 224, "would cost accuracy"),
+        (4000, 1000, 1, 224, "too small"),
+    ],
+)
+def test_auto_takes_the_small_size_only_where_it_does_no_harm(pictures, classes, noise, size, why):
+    train = [{"sha256": str(n), "class_name": str(n % classes)} for n in range(pictures)]
+
+    def features_at(side, rows):
+        centres = np.array([generator(row["class_name"]).normal(size=16) for row in rows])
+        scatter = generator("scatter").normal(size=centres.shape)
+        return (centres + scatter * (noise if side == 112 else 1)).astype("f")
+
+    chosen, reason = pilot.choose_size(train, features_at)
+    assert chosen == size
+    assert why in reason
+
+
+def test_the_pilot_runs_on_real_features_and_reaches_the_card(project, monkeypatch):
+    for name, value in {"LARGE_SET": 10, "PILOT_PICTURES": 45, "SMALL": 28, "FULL": 56}.items():
+        monkeypatch.setattr(pilot, name, value)
+    project.set(model__image_size="auto")
+    card = project.stages(*PREPARE, "train").card
+    assert "a pilot on 45 training pictures" in card["image_size_reason"]
+    assert card["image_size"] == (28 if "no harm" in card["image_size_reason"] else 56)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("params", [{}, CNN, {"model__frozen": False, "train__epochs": 2}])
+def test_a_model_trained_on_cuda_ships_as_fp32_and_runs_on_a_cpu(project, params):
+    project.set(device="cuda", model__precision="auto", **params)
+    project.stages(*PREPARE, *FINISH)
+    assert project.card["train"]["device"] == "cuda"
+    assert project.card["precision"] == ["fp32"]
