@@ -164,6 +164,9 @@ stages:
     plots:
       - reports/history.csv:
           cache: false
+          title: Seconds per epoch
+          x: epoch
+          y: seconds
 
   evaluate:
     desc: Scores validation and test
@@ -197,8 +200,17 @@ stages:
     plots:
       - reports/per_class.csv:
           cache: false
+          title: Test F1 by class
+          template: bar_horizontal
+          x: f1
+          y: class_name
+          y_label: class
       - reports/confusion.csv:
           cache: false
+          title: Test confusion matrix
+          template: stages/confusion_plot.json
+          x: predicted
+          y: actual
 
   predict:
     desc: Labels the unlabelled pictures
@@ -333,17 +345,6 @@ plots:
       y:
         reports/history.csv: [train_accuracy, validation_accuracy]
       y_label: accuracy
-  - reports/confusion.csv:
-      title: Test confusion matrix
-      template: stages/confusion_plot.json
-      x: predicted
-      y: actual
-  - reports/per_class.csv:
-      title: Test F1 by class
-      template: bar_horizontal
-      x: f1
-      y: class_name
-      y_label: class
 
 artifacts:
   classifier:

@@ -26,11 +26,11 @@ train:
   epochs: 10                # the best one on validation is kept
   patience: 0               # stop after this many epochs without a better one; 0 never stops
   batch_size: auto          # over all processes; up to 128 / up to 32 / 32
-  learning_rate: auto       # 0.002 / 0.001 / 0.001
+  learning_rate: auto       # 0.002 for batches of 128, less for smaller / 0.001 / 0.001
   schedule: auto            # cosine / cosine / constant
   warmup: auto              # share of the steps: 0.2 / 0.15 / 0
   weight_decay: auto        # 0.05 / 0.05 / 0
-  label_smoothing: auto     # 0.1 / 0.1 / 0
+  label_smoothing: auto     # 0.1 / 0.1 / 0; 0 when classes are balanced
   dropout: auto             # 0.4 / 0 / 0.5
   class_weights: auto       # balanced or none; auto balances classes that differ over 3 times
   blocks: all               # fine-tuning: all, or how many of the last blocks to train

@@ -32,6 +32,7 @@ def _added(project: Project, archive: Path) -> None:
     shutil.copyfile(archive, project.root / "data/01_raw/intel.zip")
     project.run("dvc", "add", "data/01_raw/intel.zip")
     project.set(data__source="data/01_raw/intel.zip")
+    project.run("git", "commit", "--all", "--message", "Use the Intel photos")
 
 
 def probe(data: Data) -> Results:

@@ -46,7 +46,7 @@ def run(params: TrainParams, device: str, world: World) -> None:
     network, recipe = build_network(train, classes, params, weights_place)
     example = torch.from_numpy(train.take(np.arange(1)))
     layers = train.description["layers"] + list_layers(network, example)
-    dtype = torch.float32 if train.frozen else training_dtype(device)
+    dtype = torch.float32 if train.frozen else training_dtype(device, example.shape[1])
     world.say(f"Device: {describe_device(device)}, {dtype}. Processes: {world.size}.")
     world.say(f"Model: {' + '.join(train.description['model'])}\n{format_layers(layers)}")
 

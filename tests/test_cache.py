@@ -154,7 +154,7 @@ def test_any_name_survives_our_tables_and_stays_text_in_a_sheet(tmp_path_factory
     assert read_table(path) == named
     write_sheet(path, ["a", "b"], rows)
     assert list(map(tuple, read_sheet(path))) == rows
-    assert not any(escape(first).lstrip(" ").startswith(tuple("=+-@\t\r")) for first, _ in rows)
+    assert not any(escape(first).lstrip().startswith(tuple("=+-@")) for first, _ in rows)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -26,11 +26,12 @@ def finished(tmp_path_factory):
 def project(finished):
     photos = finished.root.parent / "photos"
     pictures = contents(photos)
+    start = finished.run("git", "rev-parse", "HEAD").strip()
     yield finished
     shutil.rmtree(photos)
     for path, data in pictures.items():
         write(photos, path, data)
-    finished.run("git", "reset", "--hard")
+    finished.run("git", "reset", "--hard", start)
     finished.run("dvc", "checkout", "--force")
 
 
@@ -62,7 +63,7 @@ def test_plots_carry_curves_counts_and_f1(project):
     assert len(values["Loss"]) == len(values["Accuracy"]) == 20
     assert sum(int(row["count"]) for row in values["reports/confusion.csv"]) == 21
     assert len(values["reports/per_class.csv"]) == 3
-    assert len(values) == 4
+    assert len(values) == 5
 
 
 def test_editing_scoring_or_drawing_code_does_not_retrain(project):
@@ -106,6 +107,7 @@ def test_experiments_run_in_place_in_a_copy_and_queued_and_no_picture_is_lost(pr
         write(project.root, path)
     kept = project.bytes(archive, *mine)
     project.run("dvc", "add", "data/01_raw/mine.zip")
+    project.commit()
 
     run = ("dvc", "exp", "run", "-S", "data.source=data/01_raw/mine.zip", "-S")
     project.run(*run, "train.epochs=5", "--name", "here")

@@ -17,7 +17,8 @@ def unbroken(tmp_path_factory, shapes):
     """Fine-tuning with every augmentation, which has the most state to restore."""
     project = Project(tmp_path_factory.mktemp("resume") / "project", shapes, model__name=RESNET)
     project.set(model__frozen=False, train__epochs=12, train__dropout=0.2)
-    project.repro("train")
+    project.repro("featurize")
+    project.alone("train")
     return project, project.bytes(WEIGHTS)
 
 
@@ -39,7 +40,7 @@ def kill(process):
 
 def test_dvc_repro_goes_on_after_kill_9(unbroken):
     project, weights = unbroken
-    repro = ("dvc", "repro", "--no-run-cache", "train")
+    repro = ("dvc", "repro", "train")
     interrupt(project, repro, kill)
     assert "Resuming after epoch" in project.run(*repro)
     assert project.bytes(WEIGHTS) == weights

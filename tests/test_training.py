@@ -158,8 +158,8 @@ def test_training_needs_no_shared_memory(project):
 
 def test_half_precision_training_works(project, monkeypatch):
     """The path of GPUs without bf16, as far as a CPU can show it."""
-    monkeypatch.setattr("stages.train.training_dtype", lambda _: torch.float16)
-    project.set(model__name=RESNET, model__frozen=False, model__image_size=16, train__epochs=3)
+    monkeypatch.setattr("stages.train.training_dtype", lambda *_: torch.float16)
+    project.set(model__name=RESNET, model__frozen=False, model__image_size=32, train__epochs=3)
     history = project.stages(*PREPARE, "train").table("reports/history.csv")
     assert project.card["train"]["dtype"] == "float16"
     assert float(history[-1]["train_loss"]) < float(history[0]["train_loss"])
@@ -170,7 +170,7 @@ def test_the_torch_engine_matches_the_graph_and_int8_is_guarded(project, shapes,
     job = Job(open_source(shapes), Cache(CacheParams(limit_gb=1)), World(), "cpu")
     encoder = Encoder(hub(DINO), Preprocessing(56, "squash", "bicubic"), False, job)
     exact = encoder.features(rows, "fp32")
-    assert relative_error(encoder.features(rows, "torch"), exact) < 0.1
+    assert relative_error(encoder.features(rows, "torch"), exact) < 0.001
     error = relative_error(encoder.features(rows[:16], "int8"), exact[:16])
     for limit, precision in ((error * 1.01, "int8"), (error * 0.99, "fp32")):
         monkeypatch.setattr("scenepipe.features.encoder.MAX_ERROR", limit)

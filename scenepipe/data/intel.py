@@ -1,4 +1,4 @@
-"""Downloads the Intel photos and makes them data.source: `python -m scenepipe.data.intel URL ZIP`."""
+"""Makes the Intel photos data.source: `python -m scenepipe.data.intel URL ZIP`."""
 
 import shutil
 import sys

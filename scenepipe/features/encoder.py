@@ -14,7 +14,7 @@ from scenepipe.data import pictures
 from scenepipe.errors import ScenepipeError
 from scenepipe.features.job import Job
 from scenepipe.files import Row
-from scenepipe.model.device import autocast, describe_device, memory_advice, training_dtype
+from scenepipe.model.device import autocast, describe_device, memory_advice
 from scenepipe.model.quantise import CHECK_PICTURES, MAX_ERROR, quantise, relative_error
 from scenepipe.model.runtime import Floats, Session
 from scenepipe.model.summary import list_layers
@@ -139,7 +139,7 @@ class Encoder:
 
     def _with_torch(self, rows: list[Row]) -> Iterator[bytes]:
         device, size = self.job.device, max(1, GPU_PIXELS // self.preprocess.image_size**2)
-        dtype = torch.float16 if device == "cuda" else training_dtype(device)
+        dtype = torch.float16 if device == "cuda" else torch.float32
         decoded = parallel_map(self._pixels, rows, ahead=2 * size)
         for batch in chunks(decoded, size):
             advice = "Choose a smaller model.image_size or model.name, or set device to cpu."

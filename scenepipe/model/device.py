@@ -32,12 +32,14 @@ def describe_device(device: str) -> str:
     return f"cpu ({cores()} threads)" if device == "cpu" else device
 
 
-def training_dtype(device: str) -> torch.dtype:
+def training_dtype(device: str, image_size: int) -> torch.dtype:
     """bf16 only where it is native: emulated, it is many times slower than fp32."""
     if device == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
-    if device == "cpu" and torch.cpu._is_avx512_bf16_supported():
+    # oneDNN's bf16 gradients are wrong for a strided convolution of a 1 x 1 map, which a deep
+    # network reaches from a tiny picture.
+    if device == "cpu" and image_size >= 64 and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return torch.float32
 

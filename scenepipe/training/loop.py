@@ -49,10 +49,10 @@ class Trainer:
         self.optimiser: Any = Optimiser(self.network, self.recipe)
         self.scaler = torch.GradScaler(self.device, enabled=self.dtype == torch.float16)
         self.labels = torch.from_numpy(self.train.labels(self.classes))
-        self.class_weights = torch.ones(len(self.classes), device=self.device)
-        if self.recipe.class_weights == "balanced":
-            self.class_weights *= len(self.labels) / len(self.classes)
-            self.class_weights /= self.labels.bincount().to(self.device)
+        # To weigh classes the same, the loss is given their sizes as a head start, so the network
+        # has no reason to learn them. Weighting the losses stops working once training fits.
+        self.head_start = self.labels.bincount().log().to(self.device)
+        self.head_start *= self.recipe.class_weights == "balanced"
         self.synchronised = self.network
         if self.world.size > 1:
             self.synchronised = nn.parallel.DistributedDataParallel(self.network)
@@ -131,10 +131,11 @@ class Trainer:
         inputs, targets = augment(inputs, targets, self.recipe.augment)
         with autocast(self.device, self.dtype):
             logits = self.synchronised(inputs).float()
-        losses = functional.cross_entropy(
-            logits, targets, reduction="none", label_smoothing=self.recipe.label_smoothing
+        smoothing = self.recipe.label_smoothing
+        objective = functional.cross_entropy(
+            logits + self.head_start, targets, reduction="sum", label_smoothing=smoothing
         )
-        self.scaler.scale(weight * losses @ (targets @ self.class_weights)).backward()
+        self.scaler.scale(weight * objective).backward()
         if self.recipe.kind == "fine_tune":
             self.scaler.unscale_(self.optimiser)
             nn.utils.clip_grad_norm_(self.network.parameters(), 1.0, foreach=self.device != "mps")

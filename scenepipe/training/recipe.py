@@ -83,7 +83,18 @@ def decide(params: TrainParams, kind: Kind, labels: NDArray[np.int64], batch_nor
         # Transformers lose what they learnt at the rates that networks with batch norm need.
         "backbone_rate": 0.1 if batch_norm else 0.02,
     }
-    values = {name: auto[name] if value == "auto" else value for name, value in params}
+    asked = dict(params)
+
+    def chosen(name: str) -> Any:
+        return auto[name] if asked[name] == "auto" else asked[name]
+
+    if kind == "head":  # Small batches are noisy, so they take smaller steps.
+        auto["learning_rate"] = round(
+            auto["learning_rate"] * (chosen("batch_size") / 128) ** 0.5, 6
+        )
+    if chosen("class_weights") == "balanced":  # Smoothing would drown a small class's evidence.
+        auto["label_smoothing"] = 0.0
+    values = {name: chosen(name) for name in asked}
     augment = [name for name, on in params.augment if (kind == "fine_tune" if on == "auto" else on)]
     if kind == "head" and augment:
         raise ScenepipeError(
