@@ -80,7 +80,6 @@ stages:
       - ${model.weights}
       - stages/featurize.py
       - scenepipe/cache.py
-      - scenepipe/data/listed.py
       - scenepipe/data/pictures.py
       - scenepipe/data/settings.py
       - scenepipe/data/source.py
@@ -243,7 +242,6 @@ stages:
       - data/04_model/trained.onnx
       - data/05_model_output/test_predictions.csv
       - stages/export.py
-      - scenepipe/data/listed.py
       - scenepipe/data/pictures.py
       - scenepipe/data/settings.py
       - scenepipe/data/source.py
@@ -303,7 +301,6 @@ stages:
       - stages/report.py
       - scenepipe/cache.py
       - scenepipe/data/clusters.py
-      - scenepipe/data/listed.py
       - scenepipe/data/pictures.py
       - scenepipe/data/settings.py
       - scenepipe/data/source.py

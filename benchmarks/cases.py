@@ -24,7 +24,7 @@ MOST_ACCURATE = [DEFAULT_MODEL, "vit_base_patch14_dinov2.lvd142m"]
 
 
 def _median(measure: Callable[[], float]) -> Result:
-    return {"seconds": median(measure() for _ in range(5))}
+    return {"seconds": median(measure() for _ in range(9))}
 
 
 def _added(project: Project, archive: Path) -> None:

@@ -1,6 +1,7 @@
 """Failures that a user can act on, and how a program reports them."""
 
 import errno
+import gc
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -53,3 +54,5 @@ def plain_errors() -> Iterator[None]:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+    finally:
+        gc.freeze()  # Spares the exit a last search for garbage among torch's many objects.

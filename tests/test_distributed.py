@@ -20,22 +20,22 @@ def inputs(project):
     return {path.name: data for path, data in contents(project / "data/03_model_input").items()}
 
 
-def assert_same_training(project, alone, tolerance=LOSS_TOLERANCE):
+def assert_same_training(project, alone):
     assert inputs(project) == inputs(alone)
     histories = (p.table("reports/history.csv") for p in (project, alone))
     for row, expected in zip(*histories, strict=True):
         assert (row["train_pictures"], row["validation_pictures"]) == ("45", "12")
         for loss in ("train_loss", "validation_loss"):
-            assert float(row[loss]) == pytest.approx(float(expected[loss]), abs=tolerance)
+            assert float(row[loss]) == pytest.approx(float(expected[loss]), abs=LOSS_TOLERANCE)
 
 
-@pytest.mark.parametrize(("params", "tolerance"), [({}, LOSS_TOLERANCE), (FINE_TUNE, 0.02)])
-def test_two_ranks_match_one_process(tmp_path, shapes, params, tolerance):
+@pytest.mark.parametrize("params", [{}, FINE_TUNE])
+def test_two_ranks_match_one_process(tmp_path, shapes, params):
     alone = Project(tmp_path / "one", shapes, **SETTINGS, **params).stages(*PREPARE, "train")
     project = Project(tmp_path / "two", shapes, **SETTINGS, **params, distributed__processes=2)
     output = project.run("dvc", "repro", "train", SCENEPIPE_CACHE=str(tmp_path / "empty"))
     assert output.count("Processes: 2.") == 2
-    assert_same_training(project, alone, tolerance)
+    assert_same_training(project, alone)
 
 
 @pytest.fixture

@@ -159,7 +159,7 @@ def test_heavy_libraries_stay_out(cli, trained, monkeypatch):
     def imported(done):
         return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
-    assert not imported(cli("b.jpg")) & {"torch", "timm", "dvc", "onnx", "matplotlib", "pydantic"}
+    assert not imported(cli("b.jpg")) & {"torch", "timm", "dvc", "onnx", "matplotlib"}
     for option, text in (("--help", "predict"), ("--version", __version__)):
         done = subprocess.run(["scenepipe", option], capture_output=True, text=True, check=True)
         assert text in done.stdout

@@ -14,7 +14,7 @@ from scenepipe.evaluation.compare import Experiment, compare, describe
 from scenepipe.evaluation.statistics import accuracy_interval, mcnemar_p
 from scenepipe.training.calibration import fit_temperature, softmax
 
-# From the article "Intel Image Classification with PyTorch (Pt1)", transposed so that rows are actual.
+# From the article "Intel Image Classification with PyTorch (Pt1)". Rows are actual.
 PUBLISHED = json.loads((Path(__file__).parent / "published_metrics.json").read_text())
 
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from scenepipe.data.pictures import Preprocessing, decode
 from scenepipe.errors import PictureError, ScenepipeError
-from tests.drawing import blotches, encoded, write, zipped
+from tests.drawing import blotches, contents, encoded, write, zipped
 
 PICTURE = blotches("picture")
 KINDS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF")
@@ -141,6 +141,15 @@ def test_system_files_are_ignored_and_bad_ones_listed(project, photos, as_zip, c
     assert "Skipped 3 files" in capsys.readouterr().out
 
 
+def test_processes_give_the_same_tables_as_threads(project, photos, monkeypatch):
+    good_pictures(photos)
+    write(photos, "a/empty.jpg", b"")
+    project.set(data__source=str(zipped(photos, photos.with_suffix(".zip"))))
+    threaded = contents(project.stages("build_annotations") / "data")
+    monkeypatch.setattr("scenepipe.data.inspection.MANY_FILES", 1)
+    assert contents(project.stages("build_annotations") / "data") == threaded
+
+
 def test_too_many_bad_files_stop_the_stage_until_the_limit_is_raised(project, photos):
     good_pictures(photos, 18)
     write(photos, "a/bad.jpg", b"")
@@ -179,9 +188,7 @@ def test_input_past_a_limit_is_refused_within_a_memory_cap(project, photos):
 
     bomb = photos.with_name("bomb.zip")
     with zipfile.ZipFile(bomb, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("a/zeros.jpg", "w") as file:
-            for _ in range(1100):
-                file.write(bytes(1_000_000))
+        archive.writestr("a/zeros.jpg", bytes(1_100_000_000))
     project.set(data__source=str(bomb))
     assert "expands from" in capped(project, fails=True)
 

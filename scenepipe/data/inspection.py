@@ -1,18 +1,21 @@
-"""Reads every file once: its content hash, and its fingerprint or why it is no picture."""
+"""Reads every file: its content hash, and its fingerprint or why it is no picture."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from joblib import Parallel, delayed
 from PIL import Image
 
 from scenepipe.cache import Cache, code_version
 from scenepipe.data import pictures
 from scenepipe.data.source import Source
 from scenepipe.errors import PictureError
-from scenepipe.parallel import chunks, cores, parallel_map, progress
+from scenepipe.parallel import chunks, cores, progress
 
 FINGERPRINT_SIDE = 16
+# Small pictures spend most of their time holding the GIL. This many repay starting processes.
+MANY_FILES = 4000
 _GOOD, _BAD = b"+", b"-"
 
 
@@ -26,28 +29,41 @@ class Inspected:
 
 def inspect_files(source: Source, paths: list[str], cache: Cache) -> list[Inspected]:
     recipe = "inspection", code_version([__name__], []), code_version(*pictures.CODE)
-
-    def fingerprints(files: list[Inspected]) -> Iterator[bytes]:
-        return parallel_map(lambda file: _fingerprint(source.read(file.path)), files)
-
+    workers = Parallel(
+        cores(),
+        prefer="processes" if len(paths) >= MANY_FILES else "threads",
+        return_as="generator",
+    )
+    groups = chunks(paths, min(256, 1 + len(paths) // (16 * cores())))
     inspected = []
     with progress("Checking", len(paths)) as bar:
-        # A chunk's second read, for the files that are new, comes from the system's memory.
-        for chunk in chunks(paths, 64 * cores()):
-            files = list(parallel_map(lambda path: _hashed(source, path), chunk))
-            readable = [file for file in files if not file.problem]
-            results = cache.fetch(recipe, readable, lambda file: file.sha256, fingerprints)
-            _record(readable, results)
+        for files in workers(delayed(_inspect)(source, group, cache, recipe) for group in groups):
             inspected += files
-            bar.update(len(chunk))
+            bar.update(len(files))
     return inspected
 
 
-def _hashed(source: Source, path: str) -> Inspected:
-    try:
-        return Inspected(path, hashlib.sha256(source.read(path)).hexdigest())
-    except PictureError as error:
-        return Inspected(path, problem=str(error))
+def _inspect(source: Source, paths: list[str], cache: Cache, recipe: object) -> list[Inspected]:
+    files = [Inspected(path) for path in paths]
+    for file in files:
+        try:
+            file.sha256 = hashlib.sha256(source.read(file.path)).hexdigest()
+        except PictureError as error:
+            file.problem = str(error)
+
+    def fingerprints(new: list[Inspected]) -> Iterator[bytes]:
+        # Reading again keeps memory flat, and the system still has these files at hand.
+        rows = ({"file_path": file.path, "sha256": file.sha256} for file in new)
+        return (_fingerprint(source.read_listed(row)) for row in rows)
+
+    readable = [file for file in files if not file.problem]
+    results = cache.fetch(recipe, readable, lambda file: file.sha256, fingerprints)
+    for file, result in zip(readable, results, strict=True):
+        if result.startswith(_GOOD):
+            file.fingerprint = result[1:]
+        else:
+            file.problem = result[1:].decode()
+    return files
 
 
 def _fingerprint(data: bytes) -> bytes:
@@ -57,11 +73,3 @@ def _fingerprint(data: bytes) -> bytes:
         return _BAD + str(error).encode()
     square = (FINGERPRINT_SIDE, FINGERPRINT_SIDE)
     return _GOOD + image.resize(square, Image.Resampling.BILINEAR).tobytes()
-
-
-def _record(files: Sequence[Inspected], results: list[bytes]) -> None:
-    for file, result in zip(files, results, strict=True):
-        if result.startswith(_GOOD):
-            file.fingerprint = result[1:]
-        else:
-            file.problem = result[1:].decode()

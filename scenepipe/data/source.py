@@ -1,14 +1,17 @@
 """A folder or a zip of files, read in place. Nothing is ever extracted or changed."""
 
+import hashlib
 import os
 import stat
+import uuid
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 from scenepipe.errors import PictureError, ScenepipeError
 
@@ -42,6 +45,7 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
 class Source(ABC):
     def __init__(self, location: Path) -> None:
         self.location = location
+        self._opening = uuid.uuid4()
 
     @property
     @abstractmethod
@@ -53,6 +57,24 @@ class Source(ABC):
 
     def linked_folders(self) -> list[str]:
         return []
+
+    def read_listed(self, row: Mapping[str, str]) -> bytes:
+        """The file of a table's row. Results are kept by content hash, so it must still match."""
+        try:
+            data = self.read(row["file_path"])
+            if hashlib.sha256(data).hexdigest() == row["sha256"]:
+                return data
+            problem = "has changed"
+        except PictureError as error:
+            problem = f"is gone or unreadable ({error})"
+        raise ScenepipeError(
+            f"{row['file_path']} in {self.location} {problem} since build_annotations listed it. "
+            "Run `dvc repro`."
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process opens the source itself, once for all its tasks."""
+        return _reopened, (self.location.absolute(), self._opening)
 
 
 class Folder(Source):
@@ -141,6 +163,11 @@ def _entry_name(entry: zipfile.ZipInfo) -> str:
         with suppress(UnicodeError):
             name = name.encode("cp437").decode()
     return name.replace("\\", "/")
+
+
+@lru_cache(1)
+def _reopened(location: Path, _opening: uuid.UUID) -> Source:
+    return open_source(location)
 
 
 def open_source(location: str | Path) -> Source:

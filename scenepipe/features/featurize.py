@@ -111,10 +111,15 @@ def _shrink(preprocess: pictures.Preprocessing, job: Job, rows: Sequence[Row]) -
         image = pictures.decode(data, preprocess.image_size)
         quick = image.format in ("JPEG", "PNG") and image.width * image.height <= 4 * area
         if quick and len(data) <= 3 * area:
-            return data
+            return b""  # The cache need not hold a second copy.
         file = io.BytesIO()
         Image.fromarray(preprocess.fit(image)).save(file, "PNG", compress_level=1)
         return file.getvalue()
 
     recipe = "shrunk", preprocess, code_version([__name__], []), code_version(*pictures.CODE)
-    return job.sharded(rows, lambda mine: job.cached(recipe, mine, partial(parallel_map, shrunk)))
+
+    def records(mine: Sequence[Row]) -> list[bytes]:
+        smaller = job.cached(recipe, mine, partial(parallel_map, shrunk))
+        return [record or job.read(row) for row, record in zip(mine, smaller, strict=True)]
+
+    return job.sharded(rows, records)

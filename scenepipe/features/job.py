@@ -7,7 +7,6 @@ from operator import itemgetter
 import numpy as np
 
 from scenepipe.cache import Cache
-from scenepipe.data.listed import read_listed
 from scenepipe.data.source import Source
 from scenepipe.distributed import World
 from scenepipe.files import Row
@@ -21,7 +20,7 @@ class Job:
     device: str
 
     def read(self, row: Row) -> bytes:
-        return read_listed(self.source, row)
+        return self.source.read_listed(row)
 
     def cached(
         self, recipe: object, rows: Sequence[Row], compute: Callable[[list[Row]], Iterable[bytes]]

@@ -2,7 +2,6 @@
 
 import json
 
-from scenepipe.data.listed import read_listed
 from scenepipe.data.source import Source
 from scenepipe.errors import ScenepipeError
 from scenepipe.files import Row
@@ -26,7 +25,7 @@ def check_agreement(model: bytes, evaluated: list[Row], source: Source) -> str:
     rows = sorted(evaluated, key=lambda row: row["sha256"])[:CHECK_PICTURES]
     on_cpu = classifier.card["features_device"] in (None, "cpu")
     tolerance, worst = TOLERANCE if on_cpu else ACCELERATOR_TOLERANCE, 0.0
-    predictions = classifier.predict(read_listed(source, row) for row in rows)
+    predictions = classifier.predict(source.read_listed(row) for row in rows)
     for row, got in zip(rows, predictions, strict=True):
         # Both must be near the recorded confidence, so only a near tie may change the class.
         values = got.confidence, got.probabilities[row["predicted"]]

@@ -7,7 +7,6 @@ from PIL import Image
 
 from scenepipe.cache import Cache, code_version
 from scenepipe.data import pictures
-from scenepipe.data.listed import read_listed
 from scenepipe.data.source import Source
 from scenepipe.files import Row
 from scenepipe.inference.classifier import Classifier
@@ -34,7 +33,7 @@ class Gallery:
         """JPEGs by content hash."""
 
         def thumbnail(row: Row) -> bytes:
-            image = pictures.decode(read_listed(self.source, row), THUMBNAIL)
+            image = pictures.decode(self.source.read_listed(row), THUMBNAIL)
             image.thumbnail((THUMBNAIL, THUMBNAIL))
             return jpeg(image)
 
@@ -46,10 +45,10 @@ class Gallery:
 
     def as_seen(self, rows: list[Row]) -> list[tuple[str, pictures.Pixels]]:
         def seen(row: Row) -> tuple[str, pictures.Pixels]:
-            return row["class_name"], self.classifier.pixels(read_listed(self.source, row))
+            return row["class_name"], self.classifier.pixels(self.source.read_listed(row))
 
         return list(parallel_map(seen, rows))
 
     def heat_map(self, row: Row) -> bytes:
-        data = read_listed(self.source, row)
+        data = self.source.read_listed(row)
         return jpeg(draw_heat_map(self.classifier, data, row["predicted"], 2 * THUMBNAIL, cells=6))

@@ -54,8 +54,8 @@ class Trainer:
         self.head_start = self.labels.bincount().log().to(self.device)
         self.head_start *= self.recipe.class_weights == "balanced"
         self.synchronised = self.network
-        if self.world.size > 1:
-            self.synchronised = nn.parallel.DistributedDataParallel(self.network)
+        if self.world.size > 1:  # static_graph allows the unused parameters of some timm models.
+            self.synchronised = nn.parallel.DistributedDataParallel(self.network, static_graph=True)
 
     def fit(self, checkpoint: Checkpoint) -> Progress:
         """Train, and leave the network with the weights of its best epoch on validation."""
