@@ -10,9 +10,11 @@ stages:
       - stages/sample.py
       - scenepipe/data/sample.py
       - scenepipe/data/sample_notice.py
+      - scenepipe/data/settings.py
       - scenepipe/data/source.py
       - scenepipe/errors.py
       - scenepipe/files.py
+      - scenepipe/params.py
     outs:
       - data/sample.zip:
           # DVC would otherwise delete a file of the user's that was saved under this name.

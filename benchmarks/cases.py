@@ -20,7 +20,7 @@ from scenepipe.model.weights import find_weights
 
 Results = Iterator[tuple[str, Result]]
 DEFAULT_MODEL = "vit_small_patch14_dinov2.lvd142m"
-MOST_ACCURATE = [DEFAULT_MODEL, "vit_base_patch14_dinov2.lvd142m"]
+MOST_ACCURATE = [DEFAULT_MODEL, "vit_base_patch14_dinov2.lvd142m", "convnext_tiny.fb_in22k"]
 
 
 def _median(measure: Callable[[], float]) -> Result:
@@ -140,7 +140,8 @@ def fastai(data: Data) -> Results:
 
 
 def fine_tune(data: Data) -> Results:
-    params = {"model__frozen": False, "model__image_size": 112, "train__epochs": 1}
+    params = {"model__frozen": False, "model__image_size": 112, "train__epochs": 3}
+    params |= {"train__blocks": 4}
     yield "fine-tuned", Project(data.work / "fine-tune", data.labelled(), **params).dvc("repro")
 
 

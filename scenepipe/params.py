@@ -4,12 +4,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from scenepipe.errors import ScenepipeError
 
-T = TypeVar("T")
+T = TypeVar("T", bound=BaseModel)
 SECTIONS = ("device", "data", "split", "model", "train", "distributed", "cache")
 
 
@@ -37,7 +37,7 @@ def load_params(section: str, kind: type[T]) -> T:
     if section not in params:
         raise ScenepipeError(f"params.yaml: {section} is missing.")
     try:
-        return TypeAdapter(kind).validate_python(params[section])
+        return kind.model_validate(params[section])
     except ValidationError as error:
         raise ScenepipeError(f"params.yaml: {_explain(section, kind, error)}") from None
 

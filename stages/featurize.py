@@ -10,7 +10,7 @@ from scenepipe.errors import plain_errors
 from scenepipe.features.featurize import featurize
 from scenepipe.features.job import Job
 from scenepipe.files import read_table
-from scenepipe.model.device import DeviceName, choose_device, describe_device
+from scenepipe.model.device import DeviceParam, choose_device, describe_device
 from scenepipe.model.settings import ModelParams
 from scenepipe.params import load_params
 
@@ -19,7 +19,7 @@ OUT = Path("data/03_model_input")
 
 def main() -> None:
     model = load_params("model", ModelParams)
-    device = choose_device(load_params("device", DeviceName))
+    device = choose_device(load_params("device", DeviceParam))
     launch("stages.featurize", load_params("distributed", DistributedParams))
 
     source = open_source(load_params("data", DataParams).source)

@@ -4,13 +4,17 @@ from pathlib import Path
 
 from scenepipe.data.sample import write_sample
 from scenepipe.data.sample_notice import point_to_own_data
+from scenepipe.data.settings import DataParams
 from scenepipe.errors import plain_errors
+from scenepipe.params import load_params
+
+OUT = Path("data/sample.zip")
 
 
 def main() -> None:
-    count = write_sample(Path("data/sample.zip"))
-    print(f"Drew a sample of {count} pictures in data/sample.zip.")
-    point_to_own_data(Path("data/01_raw"))
+    print(f"Drew a sample of {write_sample(OUT)} pictures in {OUT.as_posix()}.")
+    if Path(load_params("data", DataParams).source) == OUT:
+        point_to_own_data(Path("data/01_raw"))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from scenepipe.features.store import Inputs
 from scenepipe.files import write_bytes, write_json, write_table
 from scenepipe.model.card import FORMAT_VERSION
 from scenepipe.model.device import (
-    DeviceName,
+    DeviceParam,
     choose_device,
     describe_device,
     memory_advice,
@@ -33,7 +33,7 @@ INPUTS, OUT, RESUME = Path("data/03_model_input"), Path("data/04_model"), Path("
 
 def main() -> None:
     params = load_params("train", TrainParams)
-    device = choose_device(load_params("device", DeviceName))
+    device = choose_device(load_params("device", DeviceParam))
     launch("stages.train", load_params("distributed", DistributedParams))
     with joined(device) as world, memory_advice("Lower train.batch_size or model.image_size."):
         run(params, device, world)

@@ -160,6 +160,16 @@ def test_too_many_bad_files_stop_the_stage_until_the_limit_is_raised(project, ph
     assert len(project.placed()) == 18
 
 
+def test_a_class_without_one_usable_file_counts_towards_the_limit(project, photos):
+    good_pictures(photos, 18)
+    write(photos, "README.md", b"Not where pictures belong")
+    assert len(project.placed()) == 18
+    for number in range(2):
+        write(photos, f"c/{number}.mov", b"video")
+    with pytest.raises(ScenepipeError, match=r"10\.0% of the files"):
+        project.placed()
+
+
 def png_claiming(width, height):
     data = bytearray(encoded(PICTURE, "PNG"))
     data[16:24] = struct.pack(">II", width, height)

@@ -55,7 +55,12 @@ def survey(source: Source, max_skipped: float, cache: Cache) -> Survey:
         if not file.problem and file.path not in layout.placements:
             file.problem = "lies outside any class folder"
     folders = {posixpath.dirname(path) for path in layout.placements}
-    among = [file for file in files if posixpath.dirname(file.path) in folders]
+
+    def where_pictures_belong(path: str) -> bool:
+        parents = (parent for parent in layout.class_parents if path.startswith(parent))
+        return posixpath.dirname(path) in folders or any("/" in path[len(p) :] for p in parents)
+
+    among = [file for file in files if where_pictures_belong(file.path)]
     return Survey(
         pictures=[file for file in files if not file.problem],
         skipped=[(file.path, file.problem) for file in files if file.problem],

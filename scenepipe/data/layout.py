@@ -30,6 +30,7 @@ class Placement(NamedTuple):
 class Layout:
     placements: dict[str, Placement] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    class_parents: tuple[str, ...] = ()  # The folders whose sub-folders are classes.
 
     def place(self, paths: Iterable[str], set_name: str, class_name: str = "") -> None:
         self.placements.update(dict.fromkeys(paths, Placement(set_name, class_name)))
@@ -132,6 +133,7 @@ def _place_all(root: Tree, layout: Layout) -> None:
             layout.notices.append(f"{tree.path} has no class folders, so it counts as unlabelled.")
         elif not tree.folders:
             raise ScenepipeError(f"there are no class folders in {tree.path or 'it'}")
+        layout.class_parents += (tree.path,)
         for class_name, folder in tree.folders.items():
             layout.place(folder.all_files(), set_name, class_name)
 

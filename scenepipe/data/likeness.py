@@ -81,7 +81,7 @@ def same_picture(first: Image.Image, second: Image.Image) -> bool:
     side = max(16, min(DETAIL_SIDE, min(*first.size, *second.size) // 2))
     fine = both(side)
     greys = [pixels[None] @ LUMA for pixels in fine]
-    return np.array_equal(*fine) or bool(
+    return np.array_equal(fine[0], fine[1]) or bool(
         _diffuse(greys[0], greys[1], floor=0.15, limit=0.09)[0]
         and _same_texture(*greys)
         and _same_colours(*both(max(8, side // 3)))

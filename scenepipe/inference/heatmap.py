@@ -58,7 +58,7 @@ def draw_heat_map(
         ..., None
     ]
     preprocess, image = Preprocessing.from_card(classifier.card), decode(data, side)
-    lit = replace(preprocess, image_size=side).fit(image) * (0.3 + 0.7 * strength)
+    lit = replace(preprocess, image_size=side).fit(image) * (0.45 + 0.55 * strength)
     drawn = Image.fromarray((lit + 0.45 * strength**2 * (HIGHLIGHT - lit)).astype(np.uint8))
     if preprocess.resize != "squash":
         return drawn

@@ -1,21 +1,27 @@
 """Chooses the device, and the precision that it does well."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
 import torch
+from pydantic import RootModel
 
 from scenepipe.errors import ScenepipeError
 from scenepipe.parallel import cores
 
-DeviceName = Literal["auto", "cpu", "cuda", "mps"]
+
+class DeviceParam(RootModel[Literal["auto", "cpu", "cuda", "mps"]]):
+    """`device` in params.yaml."""
 
 
-def choose_device(asked: DeviceName) -> str:
-    checks = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
-    checks["cpu"] = lambda: True
-    device = asked if asked != "auto" else next(name for name in checks if checks[name]())
+def choose_device(asked: DeviceParam) -> str:
+    checks: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+        "cpu": lambda: True,
+    }
+    device = asked.root if asked.root != "auto" else next(name for name in checks if checks[name]())
     if not checks[device]():
         raise ScenepipeError(
             f"device is {device}, but torch {torch.__version__} finds no such device here. "

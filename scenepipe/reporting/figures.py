@@ -61,7 +61,7 @@ def _title(run: Run, text: str) -> str:
 
 def _chart(run: Run, title: str, x: str, y: str) -> tuple[Figure, Axes]:
     figure = Figure((4.8, 3.3))
-    axes = figure.add_axes((0.16, 0.15, 0.8, 0.75))
+    axes = figure.add_axes((0.19, 0.15, 0.77, 0.75))
     axes.set(title=_title(run, title), xlabel=x, ylabel=y)
     axes.grid()
     return figure, axes
@@ -73,11 +73,14 @@ def _curves(run: Run, measure: str) -> Figure:
     for name, colour in (("train", BLUE), ("validation", ORANGE)):
         values = [float(row[f"{name}_{measure}"]) for row in run.history]
         axes.plot(epochs, values, ".-", color=colour, label=name)
-    axes.axvline(run.card["best_epoch"], color=GREY, linestyle=":", label="epoch kept")
+    kept = run.card["best_epoch"]
+    axes.plot(
+        kept, values[kept - 1], "o", color="black", fillstyle="none", ms=9, label="epoch kept"
+    )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if measure == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="lower right" if measure == "accuracy" else "upper right")
+    axes.legend()
     return figure
 
 

@@ -16,7 +16,7 @@ from scenepipe.reporting.gallery import THUMBNAIL, Gallery, jpeg
 from scenepipe.reporting.run import Run, outcomes
 
 # These limits keep the page under 10 MB whatever the data.
-MATRIX_PICTURES, CELL_PICTURES, MISTAKES, SUSPECTS, COPIES, TABLE_ROWS = 260, 12, 18, 24, 12, 2000
+MATRIX_PICTURES, CELL_PICTURES, MISTAKES, SUSPECTS, COPIES, TABLE_ROWS = 260, 10, 18, 24, 12, 2000
 HEAT_MAPS = 3  # Of right answers, and as many of wrong ones.
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 

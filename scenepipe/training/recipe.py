@@ -105,4 +105,5 @@ def decide(params: TrainParams, kind: Kind, labels: NDArray[np.int64], batch_nor
         raise ScenepipeError(
             "train.blocks applies to a pretrained model with model.frozen set to false."
         )
-    return Recipe(kind=kind, **values | {"augment": augment})
+    values["augment"] = augment
+    return Recipe(kind=kind, **values)
