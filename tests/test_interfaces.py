@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from scenepipe import Classifier, PictureError, ScenepipeError, __version__
 from tests.drawing import contents, encoded, shape, write, write_shapes, zipped
@@ -183,6 +183,15 @@ def test_the_api_takes_every_form_of_a_picture_from_any_thread(trained, tmp_path
     assert upside_down.getexif()[0x0112] == 3
     assert classifier.predict([]) == []
     assert classifier.probabilities(np.zeros((0, 56, 56, 3), np.uint8)).shape == (0, len(NAMES))
+
+
+def test_frames_that_share_one_object_each_get_their_own_result(trained):
+    classifier, frames = Classifier.load(trained / MODEL), [shape("disc", n) for n in range(12)]
+    frames = [frame.resize((60, 60)) for frame in frames]
+    film = encoded(frames[0], "TIFF", save_all=True, append_images=frames[1:])
+    expected = classifier.predict(frames)
+    assert classifier.predict(ImageSequence.Iterator(Image.open(io.BytesIO(film)))) == expected
+    assert classifier.predict([Image.open(io.BytesIO(film))] * 40) == expected[:1] * 40
 
 
 @pytest.mark.parametrize(

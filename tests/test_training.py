@@ -219,6 +219,16 @@ def test_auto_takes_the_small_size_only_where_it_does_no_harm(pictures, classes,
     assert why in reason
 
 
+def test_auto_keeps_the_full_size_for_a_model_that_takes_no_other():
+    def features_at(side, rows):
+        if side != 224:
+            raise ScenepipeError("cannot run")
+        return generator(0).normal(size=(len(rows), 4)).astype("f")
+
+    train = [{"sha256": str(n), "class_name": str(n % 2)} for n in range(4000)]
+    assert pilot.choose_size(train, features_at) == (224, "this model cannot run at 112 px")
+
+
 def test_the_pilot_runs_on_real_features_and_reaches_the_card(project, monkeypatch):
     for name, value in {"LARGE_SET": 10, "PILOT_PICTURES": 45, "SMALL": 28, "FULL": 56}.items():
         monkeypatch.setattr(pilot, name, value)

@@ -2,6 +2,7 @@
 
 import io
 import re
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ EXTENSION = re.compile(r"\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf])$", r
 MAX_PIXELS = 250_000_000
 PAD_COLOUR = (128, 128, 128)
 CODE = (["scenepipe.data.pictures"], ["pillow", "pillow-heif"])  # What decoded pixels depend on.
+_COPYING = threading.Lock()
 
 register_heif_opener()
 # Pillow's own limit refuses the photos of 200-megapixel phones.
@@ -65,7 +67,9 @@ def decode(data: bytes, size: int) -> Image.Image:
 def as_viewed(image: Image.Image) -> Image.Image:
     """Upright RGB from a caller's image, which is left as it is."""
     with _decoding():
-        return _as_viewed(image.copy())
+        with _COPYING:  # Copying loads a lazy image, which two threads must not do at once.
+            image = image.copy()
+        return _as_viewed(image)
 
 
 def _as_viewed(image: Image.Image) -> Image.Image:

@@ -25,16 +25,7 @@ from scenepipe.parallel import chunks, parallel_map, two_step_map
 if TYPE_CHECKING:
     from scenepipe.model.backbone import Backbone
 
-GRAPH_MODULES = (
-    "backbone",
-    "dinov2",
-    "graphs",
-    "layers",
-    "quantise",
-    "runtime",
-    "summary",
-    "tracing",
-)
+GRAPH_MODULES = ("backbone", "dinov2", "layers", "quantise", "runtime", "summary", "tracing")
 LIBRARIES = ("torch", "timm", "onnx", "onnxruntime", "numpy")
 GPU_PIXELS = 64 * 224**2  # For each batch.
 

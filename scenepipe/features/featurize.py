@@ -87,11 +87,9 @@ def featurize(sets: dict[str, list[Row]], model: ModelParams, job: Job, folder: 
 
 def _stream(label: str, rows: list[Row], prepare: Prepare, job: Job) -> Iterator[bytes]:
     """Each chunk reaches the cache as it ends, so a killed run loses little."""
-    size = (
-        (128 * cores() if job.device == "cpu" else 2048)
-        if job.world.size == 1
-        else 512 * job.world.size
-    )
+    alone_on_cpu = job.device == "cpu" and job.world.size == 1
+    # Ranks must agree on the chunks, whatever cores each has.
+    size = 128 * cores() if alone_on_cpu else 1024 * job.world.size
     with progress(label, len(rows)) as bar:
         for chunk in chunks(rows, size):
             yield from prepare(chunk)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from scenepipe.errors import ScenepipeError
 from scenepipe.features.ridge import held_out_probabilities
 from scenepipe.files import Row
 from scenepipe.model.runtime import Floats
@@ -45,7 +46,11 @@ def choose_size(
         probabilities = held_out_probabilities(features_at(size, rows), labels)
         return float(probabilities[np.arange(len(rows)), labels].mean())
 
-    small, full = score(SMALL), score(FULL)
+    full = score(FULL)
+    try:
+        small = score(SMALL)
+    except ScenepipeError:  # The same pictures and weights have just worked at the full size.
+        return FULL, f"this model cannot run at {SMALL} px"
     harmless = full - small <= MAX_HARM
     return SMALL if harmless else FULL, (
         f"a pilot on {len(rows)} training pictures scored {small:.1%} at {SMALL} px and "

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, overload
@@ -66,6 +66,8 @@ class Classifier:
         single = isinstance(pictures, str | bytes | bytearray) or not isinstance(pictures, Iterable)
         if single or (isinstance(pictures, np.ndarray) and pictures.ndim != 4):
             return self._finish(self._prepare(pictures))
+        if not isinstance(pictures, Sized):
+            pictures = map(_snapshot, pictures)
         return list(two_step_map(self._prepare, self._finish, pictures))
 
     def _prepare(self, picture: Picture) -> tuple[Pixels, str | None]:
@@ -109,14 +111,17 @@ class Classifier:
         return self._preprocess.fit(as_viewed(picture))
 
 
+def _snapshot(picture: Picture) -> Picture:
+    """A source of frames may yield one object again and again, and change it in between."""
+    if isinstance(picture, Image.Image):
+        return as_viewed(picture)
+    return picture.copy() if isinstance(picture, np.ndarray | bytearray) else picture
+
+
 def _from_array(array: NDArray[Any]) -> Image.Image:
     channels = array.shape[2:]
-    if (
-        array.dtype != np.uint8
-        or array.ndim < 2
-        or channels not in ((), (1,), (3,), (4,))
-        or not array.size
-    ):
+    well_shaped = array.ndim >= 2 and array.size and channels in ((), (1,), (3,), (4,))
+    if array.dtype != np.uint8 or not well_shaped:
         raise PictureError(
             "an array must be uint8 with the shape [H, W], [H, W, 3] or [H, W, 4], not "
             f"{array.dtype} with the shape {list(array.shape)}"
