@@ -164,6 +164,7 @@ def test_bad_rows_are_reported_together(project, photos):
     ("data", "cause"),
     [
         (b"1.jpg,a\n", "needs a header"),
+        (b'path,label\n1.jpg,"a\n2.jpg,b\n', "quote above may not be closed"),
         (b"path,class,category\n1.jpg,a,b\n", "class, category could be the label"),
         ("path,label\n1.jpg,forêt\n".encode("cp1252"), "CSV UTF-8"),
         ("path,label\n1.jpg,a\n".encode("utf-16"), "CSV UTF-8"),

@@ -120,6 +120,7 @@ def test_corrections_leave_every_other_picture_where_it_was():
     "text",
     [
         "file_path,label\n=a/1.jpg,-b\nb/2.jpg,exclude\n",
+        "My fixes\nLabel,File path,was\n-b,=a/1.jpg,=a\nexclude,b/2.jpg,-b\n",
         "\ufefffile_path;label\r\n=a\\1.jpg;-b\r\n;\r\nb/2;Exclude\r\n",
         "file_path,label\nfile_path,given,suggested,score\n'=a/1.jpg,'=a,'-b,0.9\nb/2.jpg,exclude",
         "file_path,label\n'=a/1.jpg\t'=a\t'-b\t0,9\nb/2.jpg,-b,exclude,0.5\n",

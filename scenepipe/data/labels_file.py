@@ -76,6 +76,8 @@ def _match(matchers: tuple[PathMatcher, PathMatcher], typed: str, base: str) -> 
 
 
 def _placement(row: dict[str, str]) -> Placement:
+    if any("\n" in cell or "\r" in cell for cell in row.values()):
+        raise LookupError("a value runs over several lines; a quote above may not be closed")
     if not row["path"]:
         raise LookupError("the path is empty")
     set_name = set_named(row["split"] or "train")
