@@ -24,7 +24,7 @@ def _about_scores(run: Run) -> Iterator[str]:
     if not run.mistakes:
         yield "The model makes no mistake on the test set."
     for (first, second), count in run.confused_pairs[:2]:
-        if count > 1:
+        if count > max(1, 0.03 * len(run.mistakes)):
             yield (
                 f"“{first}” and “{second}” are confused {count:,} times, which is "
                 f"{count / len(run.mistakes):.0%} of all mistakes."
