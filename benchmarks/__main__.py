@@ -12,7 +12,7 @@ from scenepipe.files import read_json, write_json
 # What each result is measured against.
 PEERS = {
     **dict.fromkeys(["cold", "cold, auto, folder", "epochs=5", "1% more, folder"], "probe"),
-    "nothing changed": "DVC alone",
+    **{f"nothing changed, {kind}": f"DVC alone, {kind}" for kind in ("zip", "folder")},
     "ten times": "cold",
     "one picture, CLI": "one picture, timm",
     **dict.fromkeys(["3,000 pictures, CLI", "3,000 pictures, API"], "3,000 pictures, timm"),

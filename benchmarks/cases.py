@@ -35,6 +35,20 @@ def _added(project: Project, archive: Path) -> None:
     project.run("git", "commit", "--all", "--message", "Use the Intel photos")
 
 
+def _unchanged(project: Project, source: Path, kind: str) -> Results:
+    """In turn with DVC's own cost: one empty stage that depends on the same pictures."""
+    bare = Project(project.root.with_name("bare"), source)
+    (bare.root / "dvc.yaml").unlink()
+    if kind == "zip":
+        _added(bare, source)
+        source = Path("data/01_raw/intel.zip")
+    bare.run("dvc", "stage", "add", "-n", "one", "-d", source, "echo")
+    bare.run("dvc", "repro")
+    pairs = [[each.run("dvc", "repro").seconds for each in (bare, project)] for _ in range(9)]
+    for name, times in zip(("DVC alone", "nothing changed"), zip(*pairs, strict=True), strict=True):
+        yield f"{name}, {kind}", {"seconds": median(times)}
+
+
 def probe(data: Data) -> Results:
     find_weights([DEFAULT_MODEL], str(Path(__file__).parent.parent / "hub_weights.yaml"))
     yield "probe", peer("probe", data.intel)
@@ -49,15 +63,8 @@ def pipeline(data: Data) -> Results:
     result = project.dvc("repro")
     rows = read_table(project.root / "data/05_model_output/predictions.csv")
     yield "new unlabelled", result | {"predictions": len(rows)}
-    yield "nothing changed", _median(lambda: project.run("dvc", "repro").seconds)
+    yield from _unchanged(project, project.root / "data/01_raw/intel.zip", "zip")
     yield "epochs=5", project.dvc("exp", "run", "-S", "train.epochs=5")
-
-    bare = Project(data.work / "bare", data.labelled())
-    _added(bare, data.everything())
-    (bare.root / "dvc.yaml").unlink()
-    bare.run("dvc", "stage", "add", "-n", "one", "-d", "data/01_raw/intel.zip", "echo")
-    bare.run("dvc", "repro")
-    yield "DVC alone", _median(lambda: bare.run("dvc", "repro").seconds)
 
 
 def auto(data: Data) -> Results:
@@ -66,6 +73,7 @@ def auto(data: Data) -> Results:
     extra = {folder / f"{data.name(path)}-new.jpg": path for path in data.spread(170)}
     try:
         yield "cold, auto, folder", project.three_seeds()
+        yield from _unchanged(project, folder, "folder")
         for target, path in extra.items():
             target.write_bytes(jpeg(next(islice(views(path), 3, None))))
         yield "1% more, folder", project.dvc("repro")
