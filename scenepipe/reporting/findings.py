@@ -72,7 +72,7 @@ def _about_data(run: Run) -> Iterator[str]:
             "of the smallest, and training weighs all classes the same. Watch macro F1."
         )
     if likely := sum(float(row["score"]) > 0.8 for row in run.suspects):
-        yield f"Training pictures that look much like another class: {likely:,}. Check their labels."
+        yield f"Training pictures that look like another class: {likely:,}. Check their labels."
     if run.skipped:
         yield f"Files skipped as unusable: {len(run.skipped):,}. They are listed below."
     yield from split_notices(run.split)
