@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scenepipe.data.names import PathMatcher, composed
-from scenepipe.data.spreadsheet import typed_rows, typed_text, unescape
+from scenepipe.data.spreadsheet import header_names, typed_rows, typed_text, unescape
 from scenepipe.errors import bad_rows, some
 from scenepipe.files import Row
 
@@ -60,7 +60,7 @@ def read_corrections(path: Path, pictures: list[Row]) -> Corrections:
 
 
 def _header(cells: list[str]) -> Columns | None:
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+    names = header_names(cells)
     paths = [index for index, name in enumerate(names) if name in ("filepath", "path")]
     labels = [index for index, name in enumerate(names) if name in ("label", "suggested")]
     return Columns(paths[0], labels[0], len(cells)) if len(paths) == len(labels) == 1 else None

@@ -16,11 +16,10 @@ from scenepipe.cache import Cache, code_version
 from scenepipe.data import pictures
 from scenepipe.data.clusters import cluster_ids
 from scenepipe.data.inspection import FINGERPRINT_SIDE, Inspected
-from scenepipe.data.likeness import DETAIL_SIDE, LUMA, could_be_copies, same_picture
+from scenepipe.data.likeness import DETAIL_SIDE, LUMA, Floats, could_be_copies, same_picture
 from scenepipe.data.source import Source
 from scenepipe.parallel import parallel_map
 
-Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
 TREES, LEAF_SIZE, PARTNERS = 6, 192, 4
 MAX_DISTANCE = 8.0  # Root mean square, in grey levels, between the fingerprints of copies.

@@ -1,12 +1,11 @@
 """Works out each picture's set, class and group from a labels.csv."""
 
 import posixpath
-import re
 from itertools import islice
 
 from scenepipe.data.layout import Layout, Placement, set_named
 from scenepipe.data.names import PathMatcher, composed
-from scenepipe.data.spreadsheet import typed_rows, typed_text
+from scenepipe.data.spreadsheet import header_names, typed_rows, typed_text
 from scenepipe.errors import ScenepipeError, bad_rows, some
 
 # Header names without case, spaces or punctuation. An earlier line wins over a later one.
@@ -105,7 +104,7 @@ def _table(text: str, file_name: str) -> tuple[dict[str, int], int, list[tuple[i
 
 
 def _columns(cells: list[str], file_name: str) -> dict[str, int]:
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+    names = header_names(cells)
     found: dict[str, list[int]] = {}
     for column, ranks in HEADERS.items():
         for spellings in ranks:

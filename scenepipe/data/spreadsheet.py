@@ -51,6 +51,11 @@ def typed_text(data: bytes, file_name: str) -> str:
     raise ScenepipeError(f'{file_name} is not UTF-8 text. Save it as "CSV UTF-8".')
 
 
+def header_names(cells: list[str]) -> list[str]:
+    """Without case, spaces or punctuation, so that `File path` and `file_path` are one name."""
+    return [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+
+
 def typed_rows(text: str, delimiter: str, file_name: str) -> Iterator[tuple[int, list[str]]]:
     """Line numbers and trimmed cells of the rows that are not blank."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
