@@ -18,10 +18,6 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -c 'import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); \
 	os.execv(sys.argv[1], sys.argv[1:])' $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-# The test files that need no network, backbone, browser or run of DVC.
-QUICK := bundle corrections duplicates files first_models label_tables layouts metrics pictures \
-	serve serve_limits sheets split statistics tables upgrade_merging
-
 .PHONY: run intel test test-quick lint unusable
 
 run: $(VENV)/.installed
@@ -29,7 +25,7 @@ run: $(VENV)/.installed
 
 # DVC versions a copy. `dvc exp apply` would undo any edit to a zip that it tracked itself.
 intel: $(VENV)/.installed
-	$(BIN)/python -m scenepipe.demo.intel "$(INTEL_URL)" $(INTEL_ZIP) $(INTEL_COPY)
+	$(BIN)/python -m scenepipe.project.intel "$(INTEL_URL)" $(INTEL_ZIP) $(INTEL_COPY)
 	$(BIN)/dvc repro
 	@echo "Commit this run with git: queued and --temp experiments need $(INTEL_COPY).dvc there."
 
@@ -37,7 +33,7 @@ test: $(VENV)/.installed-dev
 	$(PYTEST)
 
 test-quick: $(VENV)/.installed-dev
-	HF_HUB_OFFLINE=1 $(PYTEST) $(QUICK:%=tests/test_%.py)
+	HF_HUB_OFFLINE=1 $(PYTEST) -m "not slow"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

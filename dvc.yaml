@@ -1,5 +1,5 @@
 # A stage depends on the folders of code that it imports, and on none of a later stage, so an edit
-# to a score or a figure retrains nothing. tests/test_graph.py checks every list. Each output is a
+# to a score or a figure retrains nothing. tests/projects/test_graph.py checks every list. Each output is a
 # single file, because DVC deletes an output before its stage runs, and a folder could hold
 # something of the user's.
 
@@ -8,20 +8,21 @@ stages:
     desc: Draws a small six-class data set, so that a fresh clone runs
     cmd: python -m stages.sample
     deps:
-      [stages/sample.py, scenepipe/core, scenepipe/pictures, scenepipe/demo, requirements.txt]
+      [stages/sample.py, scenepipe/core, scenepipe/images, scenepipe/data/sample.py,
+       requirements.txt]
     outs:
       - data/sample.zip:
           # DVC would otherwise delete a file of the user's that was saved under this name.
           persist: true
 
   build_annotations:
-    desc: Finds, decodes, checks and hashes every picture
+    desc: Finds, decodes, checks and hashes every image
     cmd: python -m stages.build_annotations
     params: [data]
     deps:
       ["${data.source}",
-       stages/build_annotations.py, scenepipe/core, scenepipe/pictures, scenepipe/demo,
-       scenepipe/ingest, requirements.txt]
+       stages/build_annotations.py, scenepipe/core, scenepipe/images, scenepipe/data,
+       requirements.txt]
     outs:
       - data/02_intermediate/train.csv
       - data/02_intermediate/test.csv
@@ -31,13 +32,13 @@ stages:
       - data/02_intermediate/task.json
 
   split:
-    desc: Assigns pictures to train, validation and test
+    desc: Assigns images to train, validation and test
     cmd: python -m stages.split
     params: [split]
     deps:
       [data/02_intermediate/train.csv, data/02_intermediate/test.csv,
        data/02_intermediate/unlabelled.csv, data/02_intermediate/task.json, corrections.csv,
-       stages/split.py, scenepipe/core, scenepipe/splitting, requirements.txt]
+       stages/split.py, scenepipe/core, scenepipe/data, requirements.txt]
     outs:
       - data/03_model_input/split.csv
       - data/03_model_input/corrections_read.csv:
@@ -46,15 +47,15 @@ stages:
           cache: false
 
   featurize:
-    desc: Runs the frozen part of the model once for each picture
+    desc: Runs the frozen part of the model once for each image
     cmd: python -m stages.featurize
     params: [device, model, data.bands]
     deps:
       [data/03_model_input/split.csv, data/02_intermediate/unlabelled.csv,
        data/02_intermediate/task.json, "${model.weights}",
-       stages/featurize.py, scenepipe/core, scenepipe/pictures, scenepipe/runtime/card.py,
-       scenepipe/runtime/session.py, scenepipe/networks, scenepipe/datasets, scenepipe/features,
-       requirements.txt]
+       stages/featurize.py, scenepipe/core, scenepipe/images, scenepipe/inference/card.py,
+       scenepipe/inference/session.py, scenepipe/data/dataset.py, scenepipe/models,
+       scenepipe/features, requirements.txt]
     outs:
       - data/03_model_input/train.csv
       - data/03_model_input/train.npy
@@ -68,7 +69,7 @@ stages:
       - data/03_model_input/encoder.onnx
 
   cross_validate:
-    desc: Scores every picture of a small set by a model that was fitted without it
+    desc: Scores every image of a small set by a model that was fitted without it
     cmd: python -m stages.cross_validate
     params: [device, train, cross_validate, split]
     deps:
@@ -76,9 +77,9 @@ stages:
        data/03_model_input/train.csv, data/03_model_input/train.npy,
        data/03_model_input/validation.csv, data/03_model_input/validation.npy,
        data/03_model_input/test.csv, data/03_model_input/test.npy,
-       stages/cross_validate.py, scenepipe/core, scenepipe/pictures, scenepipe/runtime/card.py,
-       scenepipe/runtime/session.py, scenepipe/splitting, scenepipe/networks, scenepipe/datasets,
-       scenepipe/training, requirements.txt]
+       stages/cross_validate.py, scenepipe/core, scenepipe/images, scenepipe/inference/card.py,
+       scenepipe/inference/session.py, scenepipe/data, scenepipe/models, scenepipe/training,
+       requirements.txt]
     outs:
       - data/05_model_output/folds.csv
       - data/05_model_output/folds.safetensors
@@ -91,9 +92,9 @@ stages:
       [data/03_model_input/train.csv, data/03_model_input/train.npy,
        data/03_model_input/validation.csv, data/03_model_input/validation.npy,
        data/03_model_input/inputs.json,
-       stages/train.py, scenepipe/core, scenepipe/pictures, scenepipe/runtime/card.py,
-       scenepipe/runtime/session.py, scenepipe/networks, scenepipe/datasets, scenepipe/training,
-       requirements.txt]
+       stages/train.py, scenepipe/core, scenepipe/images, scenepipe/inference/card.py,
+       scenepipe/inference/session.py, scenepipe/data/dataset.py, scenepipe/models,
+       scenepipe/training, requirements.txt]
     outs:
       - data/04_model/weights.safetensors
       - data/04_model/model.json
@@ -115,8 +116,8 @@ stages:
        data/03_model_input/test.csv, data/03_model_input/test.npy, data/03_model_input/inputs.json,
        data/04_model/model.json, data/04_model/trained.onnx,
        data/05_model_output/folds.csv, data/05_model_output/folds.safetensors,
-       stages/evaluate.py, scenepipe/core, scenepipe/pictures, scenepipe/runtime,
-       scenepipe/datasets, scenepipe/evaluation, requirements.txt]
+       stages/evaluate.py, scenepipe/core, scenepipe/images, scenepipe/inference,
+       scenepipe/data/dataset.py, scenepipe/models, scenepipe/evaluation, requirements.txt]
     outs:
       - data/05_model_output/validation_predictions.csv
       - data/05_model_output/test_predictions.csv
@@ -147,13 +148,13 @@ stages:
           y: recall
 
   predict:
-    desc: Labels the unlabelled pictures
+    desc: Labels the unlabelled images
     cmd: python -m stages.predict
     deps:
       [data/03_model_input/unlabelled.csv, data/03_model_input/unlabelled.npy,
        data/03_model_input/inputs.json, data/04_model/model.json, data/04_model/trained.onnx,
-       stages/predict.py, scenepipe/core, scenepipe/pictures, scenepipe/runtime, scenepipe/datasets,
-       scenepipe/evaluation, requirements.txt]
+       stages/predict.py, scenepipe/core, scenepipe/images, scenepipe/inference,
+       scenepipe/data/dataset.py, scenepipe/evaluation, requirements.txt]
     outs:
       - data/05_model_output/predictions.csv
 
@@ -164,8 +165,8 @@ stages:
       [data/03_model_input/encoder.onnx, data/03_model_input/inputs.json,
        data/03_model_input/validation.csv, data/03_model_input/validation.npy,
        data/04_model/model.json, data/04_model/trained.onnx,
-       stages/export.py, scenepipe/core, scenepipe/pictures, scenepipe/runtime, scenepipe/networks,
-       scenepipe/datasets, scenepipe/export/assembly.py, requirements.txt]
+       stages/export.py, scenepipe/core, scenepipe/images, scenepipe/inference,
+       scenepipe/data/dataset.py, scenepipe/models, scenepipe/export/assembly.py, requirements.txt]
     outs:
       - data/04_model/model.onnx
 
@@ -176,8 +177,8 @@ stages:
       [data/03_model_input/train.csv, data/03_model_input/train.npy,
        data/03_model_input/validation.csv, data/03_model_input/validation.npy,
        data/03_model_input/inputs.json,
-       stages/audit.py, scenepipe/core, scenepipe/pictures, scenepipe/runtime, scenepipe/datasets,
-       scenepipe/evaluation, requirements.txt]
+       stages/audit.py, scenepipe/core, scenepipe/images, scenepipe/inference,
+       scenepipe/data/dataset.py, scenepipe/models, scenepipe/evaluation, requirements.txt]
     outs:
       - data/06_reporting/label_issues.csv
 
@@ -193,8 +194,8 @@ stages:
        data/05_model_output/cross_validation_predictions.csv, data/05_model_output/label_errors.csv,
        data/06_reporting/label_issues.csv, reports/history.csv, reports/metrics.json,
        reports/per_class.csv, reports/curves.csv,
-       stages/report.py, scenepipe/core, scenepipe/pictures, scenepipe/runtime, scenepipe/splitting,
-       scenepipe/evaluation, scenepipe/reporting, requirements.txt]
+       stages/report.py, scenepipe/core, scenepipe/images, scenepipe/inference, scenepipe/data,
+       scenepipe/evaluation, scenepipe/report, requirements.txt]
     outs:
       - data/06_reporting/report.html
       - data/06_reporting/loss.png
@@ -228,4 +229,4 @@ artifacts:
   classifier:
     path: data/04_model/model.onnx
     type: model
-    desc: Takes uint8 RGB pictures and returns calibrated class probabilities.
+    desc: Takes uint8 RGB images and returns calibrated class probabilities.

@@ -4,20 +4,20 @@
 
 device: auto                # cpu, cuda or mps, for featurize and train; auto takes a GPU that works
 
-data:                       # docs/data.md and docs/pictures.md
+data:                       # docs/data.md and docs/images.md
   source: data/sample.zip   # a folder or zip, in the project or by absolute path (without ~)
   labels: auto              # folders, names (cat.12.jpg), none (yet), or a table's path or pattern
   label_column: auto        # its name, its number if there is no header, or 0/1 columns as cat,dog
   group_column: auto        # the column whose groups stay on one side of the split, or none
-  task: auto                # single: one label for each picture; multi: any number, or none
+  task: auto                # single: one label for each image; multi: any number, or none
   bands: auto               # which of a TIFF's bands to use, counted from 1, such as [4, 3, 2]
   zip_encoding: utf-8       # of the names in a zip from an older Windows, such as cp850 or gbk
   max_skipped: 0.05         # stop when more than this share of the files or table rows is unusable
 
 split:                      # docs/split.md
-  seed: 0                   # changes which pictures go to which set
+  seed: 0                   # changes which images go to which set
   validation: 0.2           # share of what the test set leaves; unused if the data has its own
-  test: 0.15                # share of all pictures; unused if the data has its own; 0 needs folds
+  test: 0.15                # share of all images; unused if the data has its own; 0 needs folds
 
 model:                      # docs/training.md
   name: vit_small_patch14_dinov2.lvd142m  # a timm name, simple_cnn, or a list for an ensemble
@@ -30,7 +30,7 @@ model:                      # docs/training.md
   mirror: false             # average frozen features with the mirror image's, at twice the time
 
 train:                      # docs/training.md
-  seed: 0                   # first weights, order of pictures, dropout and augmentation
+  seed: 0                   # first weights, order of images, dropout and augmentation
   epochs: 10                # the last is kept, unless validation clearly prefers an earlier one
   patience: 0               # stop after this many epochs without progress; 0 never stops
   batch_size: auto          # over all processes; up to 128 / up to 32 / 32, and less on small sets
@@ -44,14 +44,14 @@ train:                      # docs/training.md
   blocks: all               # fine-tuning: all, or how many of the last blocks to train
   backbone_rate: auto       # fine-tuning: share of learning_rate; 0.02, or 0.1 with batch norm
   augment:                  # true or false; auto is on in fine-tuning, unless it alters the class
-    flip: auto              # mirrors half of the pictures
+    flip: auto              # mirrors half of the images
     crop: auto              # zooms in, keeping at least 75% of each side
     colour: auto            # changes brightness, contrast and saturation by up to 15%
-    mixup: auto             # blends pairs of pictures and their labels
+    mixup: auto             # blends pairs of images and their labels
   operating_point:          # two classes: move the decision to reach one of these; docs/studies.md
     class_name: none        # the class that counts as positive
-    sensitivity: none       # the share of its pictures to find, such as 0.95
-    specificity: none       # or the share of the other class's pictures to clear
+    sensitivity: none       # the share of its images to find, such as 0.95
+    specificity: none       # or the share of the other class's images to clear
 
 cross_validate:             # docs/studies.md
   folds: auto               # 0, or 2 and more; auto is 5 if frozen and a cut test set has under 200

@@ -1,6 +1,6 @@
 """Installs a model's bundle in a new environment, and checks its size and its answers.
 
-Arguments: the model, and a zip or folder of pictures.
+Arguments: the model, and a zip or folder of images.
 """
 
 import json
@@ -38,7 +38,7 @@ def write_rare_formats(folder: Path) -> None:
     Image.fromarray((deep >> 8).astype(np.uint8)).save(folder / "phone.heic")
 
 
-def served(small: Path, model: Path, picture: Path) -> list[dict]:
+def served(small: Path, model: Path, image: Path) -> list[dict]:
     command = [small, "serve", model, "--port", "0"]
     with subprocess.Popen(command, env=OUTSIDE, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -46,12 +46,12 @@ def served(small: Path, model: Path, picture: Path) -> list[dict]:
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             for page in ("/", "/docs", "/static/serve.js", "/static/base.css"):
                 direct.open(url + page).close()
-            return json.load(direct.open(f"{url}/predict", picture.read_bytes()))
+            return json.load(direct.open(f"{url}/predict", image.read_bytes()))
         finally:
             server.terminate()
 
 
-def check(model: Path, pictures: Path, scratch: Path) -> None:
+def check(model: Path, images: Path, scratch: Path) -> None:
     bundled, programs = scratch / "bundle/model.onnx", scratch / "venv/bin"
     small, rare = programs / "scenepipe", scratch / "rare"
     run(*FULL, "bundle", model, bundled.parent)
@@ -62,7 +62,7 @@ def check(model: Path, pictures: Path, scratch: Path) -> None:
     assert megabytes <= LIMIT_MB
 
     write_rare_formats(rare)
-    inputs = (rare, pictures, "--format", "json")
+    inputs = (rare, images, "--format", "json")
     expected = json.loads(run(*FULL, "predict", model, *inputs))
     assert json.loads(run(small, "predict", bundled, *inputs, folder=scratch)) == expected
     first = Path(expected[0]["file_path"])
@@ -70,7 +70,7 @@ def check(model: Path, pictures: Path, scratch: Path) -> None:
     run(*FULL, "explain", model, first, "--output", scratch / "full.png")
     run(small, "explain", bundled, first, "--output", "small.png", folder=scratch)
     assert (scratch / "small.png").read_bytes() == (scratch / "full.png").read_bytes()
-    print(f"It gives the same answers for {len(expected)} pictures, and the same heat map.")
+    print(f"It gives the same answers for {len(expected)} images, and the same heat map.")
 
 
 with tempfile.TemporaryDirectory() as scratch:

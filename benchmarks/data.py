@@ -23,7 +23,7 @@ def jpeg(image: Image.Image, quality: int = 90) -> bytes:
 
 
 def views(path: Path) -> Iterator[Image.Image]:
-    """Ten distinct pictures: the photo and its four corners, each also mirrored."""
+    """Ten distinct images: the photo and its four corners, each also mirrored."""
     with Image.open(path) as image:
         (width, height), cut = image.size, 0.2
         boxes = [

@@ -1,4 +1,4 @@
-"""`scenepipe evaluate` beside `scenepipe predict`, on the same pictures."""
+"""`scenepipe evaluate` beside `scenepipe predict`, on the same images."""
 
 import shutil
 
@@ -11,7 +11,7 @@ MODEL = "data/04_model/model.onnx"
 
 
 def evaluate(data: Data) -> Rows:
-    """Photos that a project has not met are searched for copies of its training pictures."""
+    """Photos that a project has not met are searched for copies of its training images."""
     source = data.work / "evaluate-source"
     shutil.rmtree(source, ignore_errors=True)
     shutil.copytree(data.few(60), source)

@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 
-from scenepipe.core.editing import set_params
+from scenepipe.project.editing import set_params
 
 Result = dict[str, Any]
 Rows = Iterator[tuple[str, str, Result]]  # A table, a row of it, and what was measured.

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks.data import Data, jpeg, views
 from benchmarks.harness import REPOSITORY, Project, Result, Rows, peer, released_code
-from scenepipe.networks.weights import find_weights
+from scenepipe.models.weights import find_weights
 
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
 CONVNEXT = "convnext_tiny.fb_in22k"
@@ -27,7 +27,7 @@ def _added(project: Project, archive: Path) -> None:
 
 
 def _unchanged(project: Project, source: Path) -> Result:
-    """In turn with DVC's own cost: one empty stage that depends on the same pictures."""
+    """In turn with DVC's own cost: one empty stage that depends on the same images."""
     bare = Project(project.root.with_name("bare"), source)
     (bare.root / "dvc.yaml").unlink()
     if source.is_file():
@@ -88,7 +88,7 @@ def _from_a_folder(data: Data, against: Result) -> Rows:
         for target, path in extra.items():
             target.write_bytes(jpeg(next(islice(views(path), 3, None))))
         seconds = project.dvc("repro")["seconds"]
-        yield "intel", "Then 1% more pictures", {"seconds": seconds} | against
+        yield "intel", "Then 1% more images", {"seconds": seconds} | against
     finally:
         for target in extra:
             target.unlink(missing_ok=True)
@@ -141,12 +141,12 @@ def _shape(data: Data, title: str, source: Path, **params: Any) -> Rows:
 
 def ten_times(data: Data) -> Rows:
     yield from _shape(data, "17,034 photos", data.labelled())
-    yield from _shape(data, "170,340 pictures: ten views of each photo", data.ten_times())
+    yield from _shape(data, "170,340 images: ten views of each photo", data.ten_times())
 
 
 def shapes(data: Data) -> Rows:
-    yield from _shape(data, "60 pictures", data.few(60))
-    yield from _shape(data, "1,000 classes of 10 pictures", data.thousand_classes())
+    yield from _shape(data, "60 images", data.few(60))
+    yield from _shape(data, "1,000 classes of 10 images", data.thousand_classes())
 
 
 CASES = pipeline, rare_class, most_accurate, ten_times, shapes

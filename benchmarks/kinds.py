@@ -1,4 +1,4 @@
-"""Default settings on several kinds of picture, beside fastai."""
+"""Default settings on several kinds of image, beside fastai."""
 
 from statistics import mean
 from typing import Any

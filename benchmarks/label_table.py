@@ -1,6 +1,6 @@
 """Times the matching of a large label table: `python -m benchmarks.tables`.
 
-The pictures exist only as names, so this measures the table and no decoding.
+The images exist only as names, so this measures the table and no decoding.
 """
 
 import json
@@ -11,9 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from scenepipe.ingest.finding import find_layout
-from scenepipe.ingest.settings import Reading
-from scenepipe.pictures.source import Source
+from scenepipe.data.labels.finding import find_layout
+from scenepipe.data.params import Reading
+from scenepipe.images.source import Source
 
 TABLE = "metadata.csv"
 CLASSES = 1000
@@ -25,32 +25,32 @@ SPELLINGS = {
 
 
 class Names(Source):
-    def __init__(self, pictures: list[str], table: bytes) -> None:
+    def __init__(self, images: list[str], table: bytes) -> None:
         super().__init__(Path())
-        self._pictures, self._table = pictures, table
+        self._images, self._table = images, table
 
     @property
     def _listing(self) -> list[str]:
-        return [*self._pictures, TABLE]
+        return [*self._images, TABLE]
 
     def read(self, path: str) -> bytes:
         return self._table
 
 
 def _match(rows: int, spelling: str) -> dict[str, float]:
-    pictures = [f"images/{number % 100}/p{number}.jpg" for number in range(rows)]
+    images = [f"images/{number % 100}/p{number}.jpg" for number in range(rows)]
     lines = (
         f"{spelling.format(folder=n % 100, number=n)},kind {n % CLASSES},L{n // 3}\n"
         for n in range(rows)
     )
-    source = Names(pictures, ("image,finding,lesion_id\n" + "".join(lines)).encode())
+    source = Names(images, ("image,finding,lesion_id\n" + "".join(lines)).encode())
     start, cpu_start = time.perf_counter(), time.process_time()
-    layout = find_layout(source, pictures, Reading(labels=TABLE, max_missing=0))
+    layout = find_layout(source, images, Reading(labels=TABLE, max_missing=0))
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     right = sum(
         layout.placements[path].labels == (f"kind {number % CLASSES}",)
-        for number, path in enumerate(pictures)
+        for number, path in enumerate(images)
     )
     return {
         "seconds": seconds,
@@ -61,7 +61,7 @@ def _match(rows: int, spelling: str) -> dict[str, float]:
 
 
 def match_large_table(rows: int = 1_000_000) -> dict[str, dict[str, float]]:
-    """The figures for each way to name the pictures, each from a process of its own."""
+    """The figures for each way to name the images, each from a process of its own."""
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         return {name: pool.submit(_match, rows, each).result() for name, each in SPELLINGS.items()}
 

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import chdir, redirect_stdout
 from functools import partial
-from importlib import import_module
 from itertools import islice, product
 from pathlib import Path
 from statistics import mean, median
@@ -21,9 +20,10 @@ from benchmarks.data import Data, jpeg
 from benchmarks.harness import Project, Result, Rows
 from benchmarks.page import Layout, cell
 from benchmarks.reviewer import Reviewer, Tile, reviewing
+from scenepipe.project.pipeline import STAGES
 
 POOL, COUNTS, SEEDS = 2000, (20, 100), 3
-SETS = {  # Where the pools and the test pictures come from, and how many of those.
+SETS = {  # Where the pools and the test images come from, and how many of those.
     "Intel": ("intel/seg_train", "intel/seg_test", 3000),
     "EuroSAT": ("eurosat/train", "eurosat/test", 1000),
 }
@@ -73,7 +73,7 @@ def _run_stages(project: Project, *names: str) -> None:
     with chdir(project.root), patch.dict(os.environ, project.environment):
         for name in names:
             with redirect_stdout(io.StringIO()):
-                import_module(f"stages.{name}").main()
+                STAGES[name](Path())
 
 
 def _one_pool(data: Data, title: str, seed: int) -> Iterator[tuple[str, str, float]]:
@@ -83,7 +83,7 @@ def _one_pool(data: Data, title: str, seed: int) -> Iterator[tuple[str, str, flo
     project = Project(data.work / "labelling", source, cache=cache, data__labels="none")
     answered = list(_answer(project, truth))
 
-    # The pictures without a label have no say in training, and would only cost time.
+    # The images without a label have no say in training, and would only cost time.
     decided = b"".join(corrections for _, _, corrections, _ in answered).decode()
     for path in truth:
         if path not in decided:
@@ -112,7 +112,7 @@ def labelling(data: Data) -> Rows:
 
 
 def _tiles(data: Data) -> Iterator[tuple[str, Image.Image]]:
-    """Each photo cut into nine small pictures."""
+    """Each photo cut into nine small images."""
     photos = data.photos("seg_train")
     for photo in random.Random(0).sample(photos, len(photos)):
         with Image.open(photo) as image:
@@ -128,7 +128,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _latencies(page: Reviewer, truth: dict[str, str]) -> Result:
-    """Five screens, with each picture decided alone and followed by the page's usual requests."""
+    """Five screens, with each image decided alone and followed by the page's usual requests."""
     saves, updates, screens = [], [], []
     for _ in range(5):
         tiles = page.screen("teaching")
@@ -161,7 +161,7 @@ def review_speed(data: Data) -> Rows:
     # The backbone's features are as wide at any size, and this one takes a minute and not six.
     with reviewing(Project(data.work / "review", source, model__image_size=28)) as page:
         start = {"first": page.first_screen(), "all": page.all_encoded()}
-        yield "review_speed", f"{MANY:,} small pictures", start | _latencies(page, truth)
+        yield "review_speed", f"{MANY:,} small images", start | _latencies(page, truth)
         for _ in range(ACCEPTED // 1000):
             page.label(page.screen("unlabelled", 1000), lambda tile: tile["suggestion"][0])
         yield "review_speed", f"The same, with {ACCEPTED:,} decided", _latencies(page, truth)
@@ -179,7 +179,7 @@ CASES = labelling, review_speed
 TABLES: dict[str, Layout] = {
     "labelling": (
         "labelling",
-        "Pictures",
+        "Images",
         [
             *((f"Model, {count} labels", _with_range(f"model_{count}")) for count in COUNTS),
             *((f"Page, {count} labels", cell(f"{{page_{count}:.1%}}")) for count in COUNTS),

@@ -23,15 +23,15 @@ HEAD = b"POST /predict HTTP/1.1\r\nHost: localhost\r\n"
 PATIENCE_SECONDS = 120
 
 
-def form(picture: bytes) -> Request:
+def form(image: bytes) -> Request:
     part = b'--edge\r\nContent-Disposition: form-data; name="file"; filename="a.jpg"\r\n\r\n'
-    body = part + picture + b"\r\n--edge--\r\n"
+    body = part + image + b"\r\n--edge--\r\n"
     kind = b"Content-Type: multipart/form-data; boundary=edge\r\n"
     return [HEAD + kind + b"Content-Length: %d\r\n\r\n" % len(body) + body]
 
 
-def padded(picture: bytes, megabytes: int, chunked: bool = False) -> Request:
-    pieces = [picture.ljust(10**6), *[bytes(10**6)] * (megabytes - 1)]
+def padded(image: bytes, megabytes: int, chunked: bool = False) -> Request:
+    pieces = [image.ljust(10**6), *[bytes(10**6)] * (megabytes - 1)]
     if not chunked:
         return [HEAD + b"Content-Length: %d\r\n\r\n" % (megabytes * 10**6), *pieces]
     chunks = [each for piece in pieces for each in (b"%x\r\n" % len(piece), piece, b"\r\n")]

@@ -27,10 +27,10 @@ OURS = "scenepipe", cell("**{accuracy:.1%}** in {seconds:.0f} s")
 FASTAI = "fastai", cell("{fastai_accuracy:.1%} in {fastai_seconds:.0f} s")
 TUNED = "scenepipe, fine-tuned", cell("{tuned_accuracy:.1%} in {tuned_seconds:.0f} s")
 TABLES: dict[str, Layout] = {
-    "headline": ("kinds", "Pictures", [OURS, FASTAI, ("Times as fast", speed("fastai_seconds"))]),
+    "headline": ("kinds", "Images", [OURS, FASTAI, ("Times as fast", speed("fastai_seconds"))]),
     "kinds": (
         "kinds",
-        "Pictures",
+        "Images",
         [
             *(CHOSEN, OURS, FASTAI, ("Times as fast", speed("fastai_seconds"))),
             ("Five seeds", cell("{mean:.1%} ({lowest:.1%} to {highest:.1%})")),
@@ -39,7 +39,7 @@ TABLES: dict[str, Layout] = {
     ),
     "whole": (
         "whole",
-        "Pictures",
+        "Images",
         [CHOSEN, SECONDS, MEMORY, ACCURACY, ("Epochs experiment", cell("{experiment:.1f} s"))],
     ),
     "intel": (

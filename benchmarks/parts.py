@@ -44,7 +44,7 @@ def predict(data: Data) -> Rows:
         "peer": _median(lambda: peer("plain_predict", photos[0])["seconds"], 3),
         "seconds": _median(lambda: ours(photos[0]).seconds),
     }
-    yield "peers", "Predicting one picture, from a cold start", one
+    yield "peers", "Predicting one image, from a cold start", one
     many = {"peer": peer("plain_predict", data.intel / "seg_test")["seconds"]}
     yield "peers", "A folder of 3,000", many | ours(data.intel / "seg_test").result()
     start = time.perf_counter()
@@ -92,7 +92,9 @@ def libraries(data: Data) -> Rows:
 
 WRITE_GRAPH = """
 import torch
-from scenepipe.networks import backbone, tracing, weights
+from scenepipe.models import backbone
+from scenepipe.models.onnx import tracing
+from scenepipe.models import weights
 [found] = weights.find_weights(["vit_small_patch14_dinov2.lvd142m"], "hub_weights.yaml")
 example = torch.zeros(1, 112, 112, 3, dtype=torch.uint8)
 open("fp32.onnx", "wb").write(tracing.trace(backbone.Backbone(found, 112), example))

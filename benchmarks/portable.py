@@ -17,8 +17,8 @@ from scenepipe import Classifier
 from scenepipe.core.paths import MODEL
 from scenepipe.export.differences import Differences
 from scenepipe.export.portable import make_portable
-from scenepipe.runtime.prediction import Prediction
-from scenepipe.runtime.session import Session
+from scenepipe.inference.prediction import Prediction
+from scenepipe.inference.session import Session
 
 SMALL: dict[str, Any] = {
     "model__name": "mobilenetv4_conv_small.e2400_r224_in1k",
@@ -26,8 +26,8 @@ SMALL: dict[str, Any] = {
     "model__features": "light",
 }
 RECIPES = {"Default": FIXED, "Small": SMALL}
-SEEDS, TIMED_PICTURES, ROUNDS = 5, 1000, 3
-FEW, COMPARED_PICTURES, PICTURES_IN_RUNTIMES = 600, 1000, 100
+SEEDS, TIMED_IMAGES, ROUNDS = 5, 1000, 3
+FEW, COMPARED_IMAGES, IMAGES_IN_RUNTIMES = 600, 1000, 100
 
 
 def _exported(data: Data, recipe: str, source: Path) -> Project:
@@ -41,19 +41,19 @@ def _test_photos(data: Data, count: int) -> list[Path]:
     return photos[:: max(1, len(photos) // count)][:count]
 
 
-def _pictures_a_second(classifier: Classifier, photos: list[Path]) -> float:
+def _images_a_second(classifier: Classifier, photos: list[Path]) -> float:
     start = time.perf_counter()
     classifier.predict(photos)
     return len(photos) / (time.perf_counter() - start)
 
 
 def small_recipe(data: Data) -> Rows:
-    """The default model is there for its size and speed, which few pictures show as well."""
+    """The default model is there for its size and speed, which few images show as well."""
     sources = {"Default": data.few(FEW), "Small": data.labelled(suffix="")}
     projects = {name: _exported(data, name, source) for name, source in sources.items()}
     models = {name: (project.root / MODEL).read_bytes() for name, project in projects.items()}
-    classifiers, photos = list(map(Classifier, models.values())), _test_photos(data, TIMED_PICTURES)
-    rounds = [[_pictures_a_second(each, photos) for each in classifiers] for _ in range(ROUNDS)]
+    classifiers, photos = list(map(Classifier, models.values())), _test_photos(data, TIMED_IMAGES)
+    rounds = [[_images_a_second(each, photos) for each in classifiers] for _ in range(ROUNDS)]
     rates = [median(column) for column in zip(*rounds, strict=True)]
     for (name, model), rate in zip(models.items(), rates, strict=True):
         sizes = {"mb": len(model) / 1e6, "portable_mb": len(make_portable(model)) / 1e6}
@@ -77,10 +77,10 @@ def other_runtimes(data: Data) -> Rows:
         model = (_exported(data, recipe, data.few(FEW)).root / MODEL).read_bytes()
         portable, path = make_portable(model), data.work / "portable.onnx"
         path.write_bytes(portable)
-        photos = _test_photos(data, COMPARED_PICTURES)
+        photos = _test_photos(data, COMPARED_IMAGES)
         yield "portable", recipe, _against_original(model, portable, photos)
 
-        photos = _test_photos(data, PICTURES_IN_RUNTIMES)
+        photos = _test_photos(data, IMAGES_IN_RUNTIMES)
         pixels = np.stack(list(map(Classifier(portable).pixels, photos)))
         probabilities, decision, *_ = Session(portable).run(pixels)
         for runtime, run in RUNTIMES.items():
@@ -98,7 +98,7 @@ TABLES: dict[str, Layout] = {
         [
             ("`model.onnx`", cell("{mb:.1f} MB")),
             ("Portable file", cell("{portable_mb:.1f} MB")),
-            ("Pictures a second", cell("{rate:,.0f}")),
+            ("Images a second", cell("{rate:,.0f}")),
             ("Times as fast", speed("rate", "default_rate")),
             ("Test accuracy, five seeds", cell("{mean:.2%} ({lowest:.2%} to {highest:.2%})")),
         ],
@@ -109,7 +109,7 @@ TABLES: dict[str, Layout] = {
         [
             ("Accuracy of `model.onnx`", cell("{original:.1%}")),
             ("Of the portable file", cell("{portable:.1%}")),
-            ("Other answers", cell("{other_answers} of {pictures:,}")),
+            ("Other answers", cell("{other_answers} of {images:,}")),
             ("Other `unfamiliar` flags", cell("{other_flags}")),
             ("Probabilities move by", cell("{mean_change:.4f}, at most {largest_change:.2f}")),
         ],

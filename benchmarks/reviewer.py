@@ -36,11 +36,11 @@ class Reviewer:
             sys.exit(status["notice"])
 
     def first_screen(self) -> float:
-        """Seconds until its pictures have arrived."""
+        """Seconds until its images have arrived."""
         self.wait(lambda status: status["can_choose"])
         self.ask("overview")
         for tile in self.screen("teaching"):
-            self.client.get(f"/pictures/{tile['id']}").raise_for_status()
+            self.client.get(f"/images/{tile['id']}").raise_for_status()
         return self.seconds
 
     def all_encoded(self) -> float:
@@ -48,7 +48,7 @@ class Reviewer:
         return self.seconds
 
     def screen(self, view: str, size: int = 48, **wanted: Any) -> list[Tile]:
-        return self.ask("screen", view=view, size=size, **wanted)["pictures"]
+        return self.ask("screen", view=view, size=size, **wanted)["images"]
 
     def label(self, tiles: list[Tile], class_of: Callable[[Tile], str]) -> str:
         verdicts = [{"id": t["id"], "action": "label", "labels": [class_of(t)]} for t in tiles]

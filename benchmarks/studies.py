@@ -1,8 +1,9 @@
-"""What folds are worth on 200 pictures: their error beside a single test set's, and their time."""
+"""What folds are worth on 200 images: their error beside a single test set's, and their time."""
 
 import io
 from contextlib import chdir, redirect_stdout
 from dataclasses import replace
+from pathlib import Path
 from statistics import mean
 
 import numpy as np
@@ -11,39 +12,38 @@ from benchmarks.data import Data
 from benchmarks.harness import Project, Rows
 from benchmarks.page import Layout, cell
 from scenepipe.core.params import load_params
-from scenepipe.core.records import SetName
-from scenepipe.datasets.dataset import Dataset
-from scenepipe.datasets.store import open_set
-from scenepipe.datasets.task import task_for
-from scenepipe.splitting.folds import FoldParams, plan_folds
-from scenepipe.splitting.settings import SplitParams
-from scenepipe.splitting.split import split_pictures
+from scenepipe.core.records import SplitName
+from scenepipe.data.dataset import Dataset, open_split
+from scenepipe.data.splits.folds import FoldParams, plan_folds
+from scenepipe.data.splits.params import SplitParams
+from scenepipe.data.splits.split import split_images
+from scenepipe.models.task import task_for
 
 SAMPLES, SIZE, POOL = 20, 200, 4200
 
 
 def _study(sample: Dataset, outside: Dataset) -> tuple[float, float, float]:
     """The accuracy by folds, on the sample's test set, and of the same model on outside photos."""
-    from scenepipe.training.cross_validation import answers_for, cross_validate
+    from scenepipe.training.cross_validation import answers_for
     from scenepipe.training.recipe import TrainParams
     from scenepipe.training.setting import Setting
 
     task, params = (
-        task_for(sample.description.task, sample.pictures),
-        load_params("split", SplitParams),
+        task_for(sample.description.task, sample.images),
+        load_params(Path(), "split", SplitParams),
     )
-    setting = Setting(task, load_params("train", TrainParams))
-    rows = split_pictures([replace(p, copy_id=p.family) for p in sample.pictures], params, {})
+    setting = Setting(task, load_params(Path(), "train", TrainParams))
+    rows = split_images([replace(p, copy_id=p.family) for p in sample.images], params, {})
     folds = plan_folds(rows, FoldParams(folds="auto"), params, frozen=True)
-    decided = cross_validate(sample, folds, setting)[1]["decision"]
+    decided = cross_val_predict(sample, folds, setting)[1]["decision"]
     by_folds = decided[task.targets([row for fold in folds for row in fold.scored])]
 
     train, validation, test = (
         sample.holding([row for row in rows if row.split == name])
-        for name in (SetName.TRAIN, SetName.VALIDATION, SetName.TEST)
+        for name in (SplitName.TRAIN, SplitName.VALIDATION, SplitName.TEST)
     )
     both = test.joined(outside)
-    right = answers_for(both, train, validation, setting)[1].numpy()[task.targets(both.pictures)]
+    right = answers_for(both, train, validation, setting)[1].numpy()[task.targets(both.images)]
     return float(by_folds.mean()), right[: len(test)].mean(), right[len(test) :].mean()
 
 
@@ -54,9 +54,9 @@ def folds(data: Data) -> Rows:
     )
     project.run("dvc", "repro", "featurize")
     with chdir(project.root), redirect_stdout(io.StringIO()):
-        pool = open_set(SetName.TRAIN).joined(open_set(SetName.VALIDATION))
+        pool = open_split(Path(), SplitName.TRAIN).joined(open_split(Path(), SplitName.VALIDATION))
         draws = np.random.default_rng(0).permutation(len(pool))[: SAMPLES * SIZE].reshape(-1, SIZE)
-        studies = [_study(pool.subset(draw), open_set(SetName.TEST)) for draw in draws]
+        studies = [_study(pool.subset(draw), open_split(Path(), SplitName.TEST)) for draw in draws]
     for column, name in enumerate(["Five folds", "One test set"]):
         errors = [study[column] - study[2] for study in studies]
         yield "folds", name, {"error": 100 * mean(map(abs, errors)), "bias": 100 * mean(errors)}

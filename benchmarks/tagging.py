@@ -14,7 +14,7 @@ from benchmarks.harness import Project, Result, Rows, peer
 from benchmarks.page import CHOSEN, MEMORY, SECONDS, Layout, cell, speed
 
 SPLITS, FLIPPED_SHARE = 3, 0.03
-LABELS, PICTURES, TILE = 1000, 20_000, 56
+LABELS, IMAGES, TILE = 1000, 20_000, 56
 SPLIT, MODEL = "data/03_model_input/split.csv", "data/04_model/model.onnx"
 
 
@@ -68,13 +68,13 @@ def flipped_labels(data: Data) -> Rows:
 
 
 def thousand_labels(data: Data) -> Rows:
-    """Each label is one photo, and a picture shows up to four of them. Few labels are common."""
+    """Each label is one photo, and an image shows up to four of them. Few labels are common."""
 
     def files() -> Iterator[tuple[str, bytes]]:
         photos = [Image.open(path).resize((TILE + 16, TILE + 16)) for path in data.spread(LABELS)]
         chance, lines = np.random.default_rng(0), ["image,tags"]
         shares = 1 / np.arange(5, LABELS + 5)
-        for number in range(PICTURES):
+        for number in range(IMAGES):
             labels = chance.choice(LABELS, chance.integers(1, 5), False, shares / shares.sum())
             image = Image.fromarray(chance.integers(0, 256, (8, 8, 3), np.uint8))
             image = image.resize((2 * TILE, 2 * TILE))
@@ -87,7 +87,7 @@ def thousand_labels(data: Data) -> Rows:
         yield "tags.csv", "\n".join(lines).encode()
 
     project = Project(data.work / "thousand-labels", data.made("thousand-labels.zip", files))
-    yield "tagging", "1,000 labels on 20,000 pictures, cold", _run(project)
+    yield "tagging", "1,000 labels on 20,000 images, cold", _run(project)
 
 
 CASES = miml, flipped_labels, thousand_labels

@@ -1,4 +1,4 @@
-"""How many of its own test pictures, and of strangers, a model marks as unfamiliar."""
+"""How many of its own test images, and of strangers, a model marks as unfamiliar."""
 
 import random
 import shutil
@@ -16,8 +16,8 @@ from benchmarks.harness import Project, Result, Rows
 from benchmarks.kinds import TUNING
 from benchmarks.page import Layout, cell
 from scenepipe import Classifier
-from scenepipe.pictures.decoding import Pixels
-from scenepipe.runtime.session import Session
+from scenepipe.images.decoding import Pixels
+from scenepipe.inference.session import Session
 
 STRANGERS, FRAMES, TIMED = 300, 50, 200
 FOLDERS = {
@@ -33,7 +33,7 @@ RELATED = {"Intel": {"Intel", "MIML"}}  # Both show mountains, seas and trees.
 
 
 def _intel(data: Data) -> Path:
-    """2,000 training pictures, and the whole test set."""
+    """2,000 training images, and the whole test set."""
     folder = shutil.copytree(data.few(2000), data.work / "intel-whole-test", dirs_exist_ok=True)
     shutil.copytree(data.intel / "seg_test", folder / "seg_test", dirs_exist_ok=True)
     return folder
@@ -58,15 +58,15 @@ def _noise_frames() -> Iterator[Pixels]:
         yield chance.integers(0, 256, (side, side, 3) if number % 2 else (side, side), np.uint8)
 
 
-def _cost(model: Path, pictures: list[Path]) -> Result:
+def _cost(model: Path, images: list[Path]) -> Result:
     """Against the same file without the loop that measures the distance."""
     whole, plain = model.read_bytes(), onnx.load(model)
     start = [list(node.input) for node in plain.graph.node].index(["embedding"])
     del plain.graph.node[start:], plain.graph.output[2:]
     sessions = Session(whole), Session(plain.SerializeToString())
     classifier, seconds = Classifier(whole), np.zeros(2)
-    for row, picture in enumerate(pictures):
-        batch = classifier.pixels(picture)[None]
+    for row, image in enumerate(images):
+        batch = classifier.pixels(image)[None]
         for column in (0, 1) if row % 2 else (1, 0):
             begin = time.process_time()
             sessions[column].run(batch)
@@ -90,8 +90,8 @@ def _measured(data: Data, name: str, source: Path, **params: Any) -> Result:
     strangers |= {"Blank": _blank_frames(), "Noise": _noise_frames()}
     classifier = Classifier(model)
     caught = {
-        other: mean(answer.unfamiliar for answer in classifier.predict(pictures))
-        for other, pictures in strangers.items()
+        other: mean(answer.unfamiliar for answer in classifier.predict(images))
+        for other, images in strangers.items()
     }
     cost = _cost(model, strangers["GTSRB"][:TIMED])
     return {"own": mean(row["unfamiliar"] == "true" for row in own), **caught, **cost}

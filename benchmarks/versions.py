@@ -12,9 +12,9 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from scenepipe.core.cache import Cache, CacheParams
 from scenepipe.core.parallel import parallel_map
-from scenepipe.ingest.duplicates import Kin, find_copies
-from scenepipe.ingest.inspection import inspect_files
-from scenepipe.pictures.source import open_source
+from scenepipe.data.duplicates.find import Kin, find_copies
+from scenepipe.data.inspection import inspect_files
+from scenepipe.images.source import open_source
 
 Change = Callable[[Image.Image, random.Random], Image.Image]
 BILINEAR = Image.Resampling.BILINEAR
@@ -68,7 +68,7 @@ def _derived(path: Path, kind: str, seed: int) -> list[bytes]:
 
 def _searched(folder: Path) -> tuple[dict[str, Kin], float]:
     """Each file's kin, and the CPU seconds of the search, with nothing kept from earlier runs."""
-    source, cache = open_source(folder), Cache(CacheParams(limit_gb=1))
+    source, cache = open_source(folder), Cache(Path(), CacheParams(limit_gb=1))
     cache.path = folder / ".cache.sqlite"
     files = [file for file in inspect_files(source, source.files, cache) if not file.problem]
     start = time.process_time()
@@ -105,7 +105,7 @@ def version_figures(folder: Path, each: int = 200) -> dict[str, float]:
     sizes = Counter(original.family for original in originals).values()
     return {f"found_{kind}": counts[kind] / each for kind in kinds} | {
         "photos_for_each_kind": each,
-        "pictures": len(kin),
+        "images": len(kin),
         "originals_joined_to_another": sum(size for size in sizes if size > 1),
         "most_originals_in_a_family": max(sizes),
         "cpu_seconds": seconds,

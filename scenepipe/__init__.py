@@ -1,4 +1,4 @@
-"""Turns labelled pictures into a measured, usable image classifier.
+"""Turns labelled images into a measured, usable image classifier.
 
 Exports load on first use, so a stage depends only on the modules that it imports by name.
 """
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scenepipe.core.errors import PictureError, ScenepipeError
-    from scenepipe.runtime.classifier import Classifier
-    from scenepipe.runtime.prediction import Prediction
+    from scenepipe.inference.classifier import Classifier
+    from scenepipe.inference.prediction import Prediction
 
 __version__ = "0.2.0"
 __all__ = ["Classifier", "PictureError", "Prediction", "ScenepipeError"]

@@ -1,3 +1,3 @@
-from scenepipe.apps.cli import main
+from scenepipe.cli.main import main
 
 main()

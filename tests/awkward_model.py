@@ -27,7 +27,7 @@ def trained(tmp_path_factory):
 
 @pytest.fixture
 def cli(trained, photos, monkeypatch):
-    """Runs in a folder of pictures, outside any project."""
+    """Runs in a folder of images, outside any project."""
     for name in ("=a.jpg", "b.jpg", "deep/c.jpg"):
         write(photos, name, encoded(shape("disc", name)))
     monkeypatch.chdir(photos)

@@ -1,4 +1,4 @@
-"""Pictures for the tests."""
+"""Images for the tests."""
 
 import io
 import zipfile
@@ -39,7 +39,7 @@ def shape(kind, seed, centre=None):
 
 
 def write(root, path, data=None):
-    """Write `data`, or else a picture unlike that of any other path."""
+    """Write `data`, or else an image unlike that of any other path."""
     (root / path).parent.mkdir(parents=True, exist_ok=True)
     (root / path).write_bytes(encoded(blotches(path)) if data is None else data)
 

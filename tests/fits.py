@@ -1,14 +1,15 @@
 """Data sets of drawn features, for fitting without a project."""
 
 from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from scenepipe.core.params import load_params
-from scenepipe.core.records import Picture
-from scenepipe.datasets.dataset import Dataset, InputsDescription
-from scenepipe.datasets.task import task_for
+from scenepipe.core.records import ImageRecord
+from scenepipe.data.dataset import Dataset, InputsDescription
+from scenepipe.models.task import task_for
 from scenepipe.training.recipe import TrainParams
 from scenepipe.training.setting import Setting
 from tests.project import ROOT
@@ -26,14 +27,14 @@ def description(widths, kind="head", **changes):
         },
         **{"resize": "squash", "interpolation": "bicubic", "levels": None, "bands": None},
         **{"features": "wide", "mirror": False, "precision": ["fp32"], "weights_revision": []},
-        **{"features_device": "cpu", "frozen_parameters": 0, "harmful_changes": []},
-        **{"tap_widths": widths, "last_taps": [0]},
+        **{"features_device": "cpu", "frozen_parameters": 0, "harmful_augmentations": []},
+        **{"feature_widths": widths, "last_layers": [0]},
     }
     return InputsDescription(**values | text | changes)
 
 
-def pictures_of(labels, seed=0):
-    return [Picture(f"{seed}/{n}", f"{seed}/{n}", (f"c{c}",)) for n, c in enumerate(labels)]
+def images_of(labels, seed=0):
+    return [ImageRecord(f"{seed}/{n}", f"{seed}/{n}", (f"c{c}",)) for n, c in enumerate(labels)]
 
 
 def blobs(sizes, seed, distance, widths=(16,), telling=0):
@@ -42,16 +43,16 @@ def blobs(sizes, seed, distance, widths=(16,), telling=0):
     labels = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
     features = random.normal(size=(len(labels), sum(widths))).astype("f")
     features[np.arange(len(labels)), sum(widths[:telling]) + labels] += distance / 2**0.5
-    return Dataset(description(list(widths)), pictures_of(labels, seed), features.__getitem__)
+    return Dataset(description(list(widths)), images_of(labels, seed), features.__getitem__)
 
 
 def train_params(**changes):
     with chdir(ROOT):
-        return load_params("train", TrainParams).model_copy(update=changes)
+        return load_params(Path(), "train", TrainParams).model_copy(update=changes)
 
 
 def task_in(data):
-    return task_for(data.description.task, data.pictures)
+    return task_for(data.description.task, data.images)
 
 
 def setting(train, **changes):
@@ -64,4 +65,4 @@ def answers(fitted, task, data):
 
 
 def accuracy(fitted, task, data):
-    return answers(fitted, task, data)[1].numpy()[task.targets(data.pictures)].mean()
+    return answers(fitted, task, data)[1].numpy()[task.targets(data.images)].mean()

@@ -1,17 +1,16 @@
 """A real project in a scratch folder, driven as a user would drive it."""
 
 import csv
-import importlib
 import os
 import re
 import subprocess
 import sys
-from contextlib import chdir
 from pathlib import Path
 
-from scenepipe.apps.scaffold import create_project
-from scenepipe.core.editing import set_params
 from scenepipe.core.files import TEXT, read_json
+from scenepipe.project.editing import set_params
+from scenepipe.project.pipeline import STAGES
+from scenepipe.project.scaffold import create_project
 
 ROOT = Path(__file__).parent.parent
 DINO = "vit_small_patch14_dinov2.lvd142m"
@@ -67,9 +66,8 @@ class Project:
 
     def stages(self, *names):
         """Run stages in this process, which saves importing torch for each."""
-        with chdir(self.root):
-            for name in names:
-                importlib.import_module(f"stages.{name}").main()
+        for name in names:
+            STAGES[name](self.root)
         return self
 
     def repro(self, *arguments):
@@ -96,7 +94,7 @@ class Project:
         return read_json(self / "data/04_model/model.json")
 
     def placed(self):
-        """Run build_annotations, and give each picture's set and class."""
+        """Run build_annotations, and give each image's set and class."""
         self.stages("build_annotations")
         tables = (f"data/02_intermediate/{name}.csv" for name in ("train", "test", "unlabelled"))
         rows = [row for table in tables for row in self.table(table)]

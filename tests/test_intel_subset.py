@@ -10,7 +10,7 @@ from tests.project import PREPARE, Project
 
 SUBSET = os.environ.get("INTEL_SUBSET")
 DEFAULTS = {"model__image_size": "auto", "model__precision": "auto", "model__features": "auto"}
-pytestmark = pytest.mark.skipif(not SUBSET, reason="INTEL_SUBSET is not set")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SUBSET, reason="INTEL_SUBSET is not set")]
 
 
 def test_accuracy(tmp_path):

@@ -1,4 +1,4 @@
-"""fastai's multi-label `fine_tune(3)` on DINOv2-S/14 at 112 px. Arguments: pictures, split.csv."""
+"""fastai's multi-label `fine_tune(3)` on DINOv2-S/14 at 112 px. Arguments: images, split.csv."""
 
 import json
 import sys

@@ -30,8 +30,8 @@ if __name__ == "__main__":
     transform = transforms.Compose(
         [transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(0.5, 0.5)]
     )
-    pictures = datasets.ImageFolder(Path(sys.argv[1]) / "seg_train", transform)
-    loader = DataLoader(pictures, batch_size=BATCH, shuffle=True, num_workers=2)
+    images = datasets.ImageFolder(Path(sys.argv[1]) / "seg_train", transform)
+    loader = DataLoader(images, batch_size=BATCH, shuffle=True, num_workers=2)
     model = network().to(device)
     optimiser = torch.optim.Adam(model.parameters(), lr=0.001)
     for step, (images, labels) in enumerate(islice(loader, WARM_STEPS + STEPS)):

@@ -1,4 +1,4 @@
-"""Prediction with torch and timm, in batches of 32. Argument: a picture or a folder of JPEGs."""
+"""Prediction with torch and timm, in batches of 32. Argument: an image or a folder of JPEGs."""
 
 import sys
 from pathlib import Path

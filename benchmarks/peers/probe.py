@@ -23,9 +23,9 @@ def embed(model, folder):
             transforms.Normalize(config["mean"], config["std"]),
         ]
     )
-    pictures = datasets.ImageFolder(folder, transform)
-    features = [model(batch) for batch, _ in DataLoader(pictures, batch_size=32, num_workers=2)]
-    return torch.cat(features).numpy(), pictures.targets
+    images = datasets.ImageFolder(folder, transform)
+    features = [model(batch) for batch, _ in DataLoader(images, batch_size=32, num_workers=2)]
+    return torch.cat(features).numpy(), images.targets
 
 
 if __name__ == "__main__":

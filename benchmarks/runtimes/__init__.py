@@ -18,7 +18,7 @@ import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.harness import REPOSITORY
-from scenepipe.pictures.decoding import Pixels
+from scenepipe.images.decoding import Pixels
 
 INSTALLED = REPOSITORY / ".venv/runtimes"
 Outputs = list[np.ndarray]

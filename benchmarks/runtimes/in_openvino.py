@@ -1,4 +1,4 @@
-"""MODEL PIXELS.npy ANSWERS.npz OUTPUT...: runs each picture through OpenVINO."""
+"""MODEL PIXELS.npy ANSWERS.npz OUTPUT...: runs each image through OpenVINO."""
 
 import sys
 
@@ -7,5 +7,5 @@ import openvino
 
 model, pixels, answers, *names = sys.argv[1:]
 network = openvino.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-results = [network(picture[None]) for picture in np.load(pixels)]
+results = [network(image[None]) for image in np.load(pixels)]
 np.savez(answers, *(np.concatenate([result[name] for result in results]) for name in names))

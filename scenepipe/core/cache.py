@@ -1,4 +1,4 @@
-"""Results kept per picture, outside DVC's outputs and shared by all of a user's projects.
+"""Results kept per image, outside DVC's outputs and shared by all of a user's projects.
 
 The cache only ever saves time. Whatever goes wrong with it counts as a miss.
 """
@@ -9,13 +9,14 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 from pydantic import Field
 
 from scenepipe.core.cache_tables import Entries, User, create_tables
 from scenepipe.core.params import Section, load_params
-from scenepipe.core.places import cache_folder, project_root
+from scenepipe.core.paths import cache_folder, original_root
 
 T = TypeVar("T")
 PATIENCE = 3  # Seconds to wait for another run, which needs under one to write 100 MB.
@@ -26,10 +27,10 @@ class CacheParams(Section):
 
 
 class Cache:
-    def __init__(self, params: CacheParams) -> None:
+    def __init__(self, root: Path, params: CacheParams) -> None:
         self.path = cache_folder() / "cache-2.sqlite"
         today = int(time.time() // 86400)
-        self._user = User(bytes(project_root()), params.limit_gb * 1e9, today)
+        self._user = User(bytes(original_root(root)), params.limit_gb * 1e9, today)
         self._locked = False
         self._warned = False
 
@@ -92,5 +93,5 @@ class Cache:
             print(f"Some results are not kept in {self.path}: {error}.", file=sys.stderr)
 
 
-def project_cache() -> Cache:
-    return Cache(load_params("cache", CacheParams))
+def project_cache(root: Path) -> Cache:
+    return Cache(root, load_params(root, "cache", CacheParams))

@@ -15,7 +15,7 @@ class ScenepipeError(Exception):
 
 
 class PictureError(ScenepipeError):
-    """One file cannot be read as a picture."""
+    """One file cannot be read as an image."""
 
 
 def some(names: Iterable[str], limit: int = 8, separator: str = ", ") -> str:
@@ -62,7 +62,7 @@ def plain_errors() -> Iterator[None]:
     except MemoryError:
         sys.exit(
             "Error: There is not enough memory. Close other programs, or use fewer or smaller "
-            "pictures or a smaller model, and run the command again; finished work is kept."
+            "images or a smaller model, and run the command again; finished work is kept."
         )
     except KeyboardInterrupt:
         print(interrupts.MESSAGE, file=sys.stderr)

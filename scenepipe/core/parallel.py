@@ -53,7 +53,7 @@ def two_step_map(
 ) -> Iterator[R]:
     """`finish(prepare(item))` in order, where a thread prepares a few items and then finishes them.
 
-    Changing between a decoder and a network for every picture empties the CPU's caches, which
+    Changing between a decoder and a network for every image empties the CPU's caches, which
     costs a tenth of the speed.
     """
 
@@ -69,7 +69,7 @@ def progress(label: str, total: int, leave: bool = True, delay: float = 0) -> "t
     return tqdm(
         desc=label,
         total=total,
-        unit=" pictures",
+        unit=" images",
         leave=leave,
         delay=delay,
         mininterval=0.2 if sys.stderr.isatty() else 5,

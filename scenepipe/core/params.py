@@ -32,16 +32,17 @@ def read_yaml(path: Path) -> Any:
         raise ScenepipeError(f"{path} is not valid YAML: {error}") from None
 
 
-def load_params(section: str, kind: type[T]) -> T:
-    if not PARAMS.exists():
+def load_params(root: Path, section: str, kind: type[T]) -> T:
+    """Other sections may belong to the user's own stages, so only this one is checked."""
+    if not (root / PARAMS).exists():
         raise ScenepipeError("Run this in a project's folder, beside its params.yaml.")
-    params = read_yaml(PARAMS)
+    params = read_yaml(root / PARAMS)
     if not isinstance(params, dict):
         raise ScenepipeError(f"params.yaml must hold the sections {', '.join(SECTIONS)}.")
-    for name in params.keys() - set(SECTIONS):
-        raise ScenepipeError(f"params.yaml: {_unknown(str(name), list(SECTIONS))}")
     if section not in params:
-        raise ScenepipeError(f"params.yaml: {section} is missing.")
+        close = get_close_matches(section, params.keys() - set(SECTIONS), n=1, cutoff=0.75)
+        hint = f" Is {close[0]} a misspelling of it?" if close else ""
+        raise ScenepipeError(f"params.yaml: {section} is missing.{hint}")
     try:
         return kind.model_validate(params[section])
     except ValidationError as error:

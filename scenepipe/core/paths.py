@@ -1,9 +1,11 @@
 """Every file that the pipeline reads or writes, relative to the project, with its columns."""
 
+import os
 from dataclasses import fields
 from pathlib import Path
 
-from scenepipe.core.plotted import PlottedTable
+from platformdirs import user_cache_path
+
 from scenepipe.core.records import (
     Answer,
     Assignment,
@@ -12,17 +14,17 @@ from scenepipe.core.records import (
     CurvePoint,
     Epoch,
     Folded,
+    ImageRecord,
     LabelError,
     Labelling,
-    Picture,
     Scored,
-    SetName,
     Skipped,
+    SplitName,
     Stored,
     Summary,
     Suspect,
 )
-from scenepipe.core.tables import Document, Table
+from scenepipe.core.tables import Document, PlottedTable, Table
 
 
 def _all_fields(record: type) -> tuple[str, ...]:
@@ -39,13 +41,13 @@ _INTERMEDIATE = Path("data/02_intermediate")
 ANNOTATIONS = {
     name: Table(
         _INTERMEDIATE / f"{name}.csv",
-        Picture,
+        ImageRecord,
         (
             *("file_name", "file_path", "class_name", "class_index"),
             *("sha256", "supplied_split", "group", "copy_id", "family", "levels", "bands"),
         ),
     )
-    for name in (SetName.TRAIN, SetName.TEST, SetName.UNLABELLED)
+    for name in (SplitName.TRAIN, SplitName.TEST, SplitName.UNLABELLED)
 }
 SKIPPED = Table(_INTERMEDIATE / "skipped.csv", Skipped, _all_fields(Skipped), for_people=True)
 SUMMARY = Document(_INTERMEDIATE / "summary.json", Summary)
@@ -61,10 +63,12 @@ SPLIT = Table(
     ),
 )
 CORRECTIONS_READ = _INPUT / "corrections_read.csv"  # Neither git nor DVC restores it.
-_SETS = (SetName.TRAIN, SetName.VALIDATION, SetName.TEST, SetName.UNLABELLED)
+_SETS = (SplitName.TRAIN, SplitName.VALIDATION, SplitName.TEST, SplitName.UNLABELLED)
 INPUT_LISTS = {
     name: Table(
-        _INPUT / f"{name}.csv", Stored, ("file_path", "class_name", "sha256", "bytes", "family")
+        _INPUT / f"{name}.csv",
+        Stored,
+        ("file_path", "class_name", "sha256", "bytes", "family", "group"),
     )
     for name in _SETS
 }
@@ -89,7 +93,7 @@ SCORED: dict[str, Table[Scored]] = {
         Scored,
         ("file_path", "actual", "predicted", "confidence", "sha256", "unit", "unfamiliar"),
     )
-    for name in (SetName.VALIDATION, SetName.TEST, CROSS_VALIDATION)
+    for name in (SplitName.VALIDATION, SplitName.TEST, CROSS_VALIDATION)
 }
 LABEL_ERRORS = Table(_OUTPUT / "label_errors.csv", LabelError, _all_fields(LabelError))
 # A probability for each class stands between `confidence` and `unfamiliar`.
@@ -115,3 +119,16 @@ HISTORY = Table(_REPORTS / "history.csv", Epoch, _all_fields(Epoch))
 PER_CLASS = PlottedTable(_REPORTS / "per_class.csv", ClassScore, _all_fields(ClassScore))
 CONFUSION = PlottedTable(_REPORTS / "confusion.csv", ConfusionCell, _all_fields(ConfusionCell))
 CURVES = PlottedTable(_REPORTS / "curves.csv", CurvePoint, _all_fields(CurvePoint))
+
+
+def cache_folder() -> Path:
+    folder = os.environ.get("SCENEPIPE_CACHE") or user_cache_path("scenepipe", appauthor=False)
+    return Path(folder).expanduser()
+
+
+def original_root(root: Path) -> Path:
+    """The user's own project, also in the copy of it where a queued or --temp experiment runs."""
+    here = root.resolve()
+    # DVC_ROOT alone could come from an outer pipeline that calls this one.
+    outer = Path(os.environ.get("DVC_ROOT", here)).resolve()
+    return outer if here.is_relative_to((outer / ".dvc").resolve()) else here

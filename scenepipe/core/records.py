@@ -1,11 +1,10 @@
-"""What the stages record about pictures. `paths.py` says which file holds each record."""
+"""What the stages record about images. `paths.py` says which file holds each record."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NewType
-
-from scenepipe.core.ordering import natural_order
 
 Labels = NewType("Labels", tuple[str, ...])
 NO_LABELS = Labels(())
@@ -20,11 +19,11 @@ def in_words(labels: Labels) -> str:
 
 
 class TaskName(StrEnum):
-    SINGLE = "single"  # Each picture has one label.
-    MULTI = "multi"  # A picture has any number of labels, or none.
+    SINGLE = "single"  # Each image has one label.
+    MULTI = "multi"  # An image has any number of labels, or none.
 
 
-class SetName(StrEnum):
+class SplitName(StrEnum):
     TRAIN = "train"
     VALIDATION = "validation"
     TEST = "test"
@@ -33,7 +32,7 @@ class SetName(StrEnum):
 
 
 class Cause(StrEnum):
-    """Why a picture is excluded, or would be if a supplied test set did not stay whole."""
+    """Why an image is excluded, or would be if a supplied test set did not stay whole."""
 
     COPY_OF_HELD_OUT = "copy_of_held_out"
     VERSION_OF_HELD_OUT = "version_of_held_out"
@@ -57,13 +56,13 @@ class File:
 
 
 @dataclass(frozen=True, slots=True)
-class Picture(File):
+class ImageRecord(File):
     labels: Labels = NO_LABELS
-    supplied_split: SetName = SetName.TRAIN
+    supplied_split: SplitName = SplitName.TRAIN
     group: str = ""
     copy_id: str = ""  # Shared by copies: renamed, re-encoded or resized.
     family: str = ""  # Shared by copies, and by mirrored, turned or cropped versions.
-    levels: tuple[float, ...] = ()  # The lowest and highest value, if the picture is deep.
+    levels: tuple[float, ...] = ()  # The lowest and highest value, if the image is deep.
     bands: tuple[int, ...] = ()  # The first bands that are not blank, if it is a TIFF of bands.
 
     @property
@@ -72,25 +71,25 @@ class Picture(File):
         return in_words(self.labels)
 
 
-def class_list(pictures: Iterable[Picture]) -> list[str]:
+def class_list(images: Iterable[ImageRecord]) -> list[str]:
     """The one order of classes, for the model, the tables and the figures."""
-    return sorted({name for picture in pictures for name in picture.labels}, key=natural_order)
+    return sorted({name for image in images for name in image.labels}, key=natural_order)
 
 
 @dataclass(frozen=True, slots=True)
-class Assignment(Picture):
-    """A picture, with its corrected labels, and the set that it went to."""
+class Assignment(ImageRecord):
+    """An image, with its corrected labels, and the set that it went to."""
 
-    split: SetName = SetName.TRAIN
+    split: SplitName = SplitName.TRAIN
     causes: tuple[Cause, ...] = ()
     reason: str = ""  # The causes in words, for people alone.
-    corrected_in: SetName | None = None
+    corrected_in: SplitName | None = None
     testable: bool = True  # False for a label that the model may have chosen or suggested.
 
 
 @dataclass(frozen=True, slots=True)
-class Stored(Picture):
-    """A picture in a set's file of inputs."""
+class Stored(ImageRecord):
+    """An image in a set's file of inputs."""
 
     bytes: int = 0
 
@@ -117,7 +116,7 @@ class Labelling:
 
 @dataclass(frozen=True, slots=True)
 class Folded(File):
-    """A picture, and the fold that held it out."""
+    """An image, and the fold that held it out."""
 
     fold: int
 
@@ -137,12 +136,12 @@ class Epoch:
 
 @dataclass(frozen=True, slots=True)
 class Scored(File):
-    """The model's answer for a labelled picture."""
+    """The model's answer for a labelled image."""
 
     labels: Labels
     answer: Labels
     confidence: float
-    unit: int | None = None  # Shared by related pictures. Release 0.1.0 recorded none.
+    unit: int | None = None  # Shared by related images. Release 0.1.0 recorded none.
     unfamiliar: bool = False
 
     @property
@@ -160,7 +159,7 @@ class Scored(File):
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """The model's answer for an unlabelled picture."""
+    """The model's answer for an unlabelled image."""
 
     file_path: str
     answer: Labels
@@ -180,7 +179,7 @@ class ClassScore:
     recall: float
     f1: float
     support: int
-    confidence: float | None = None  # The mean, over the pictures whose answer is this class.
+    confidence: float | None = None  # The mean, over the images whose answer is this class.
     specificity: float | None = None
     roc_auc: float | None = None
     average_precision: float | None = None
@@ -229,3 +228,14 @@ class Suspect:
     @property
     def suggested(self) -> str:
         return in_words(self.answer)
+
+
+def natural_order(name: str) -> tuple[list[str | tuple[int, str]], str]:
+    """A key that puts `2` before `10`. Names that tie, such as `1` and `001`, go by their text."""
+    parts = re.split(r"([0-9]+)", name)  # Text at even positions, and digits at odd ones.
+    return [_number(part) if position % 2 else part for position, part in enumerate(parts)], name
+
+
+def _number(digits: str) -> tuple[int, str]:
+    significant = digits.lstrip("0")
+    return len(significant), significant

@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from types import UnionType
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
@@ -35,14 +37,14 @@ class Table(Generic[R]):
     columns: tuple[str, ...]
     for_people: bool = False  # Written for a spreadsheet: see sheets.py.
 
-    def read(self) -> list[R]:
-        with self.path.open(**TEXT) as file:
+    def read(self, root: Path) -> list[R]:
+        with (root / self.path).open(**TEXT) as file:
             return list(self._records(file))
 
     def parse(self, data: bytes) -> list[R]:
         return list(self._records(io.TextIOWrapper(io.BytesIO(data), **TEXT)))
 
-    def write(self, records: Iterable[R], **derived: Callable[[R], object]) -> None:
+    def write(self, root: Path, records: Iterable[R], **derived: Callable[[R], object]) -> None:
         """`derived` computes the columns that are no field of the record."""
         types = self._types()
 
@@ -56,7 +58,7 @@ class Table(Generic[R]):
 
         cells = [cell_of(column) for column in self.columns]
         rows = ([cell(record) for cell in cells] for record in records)
-        with replacing(self.path, "w") as file:
+        with replacing(root / self.path, "w") as file:
             if self.for_people:
                 write_marked(file, self.columns, rows)
             else:
@@ -89,11 +91,11 @@ class Document(Generic[R]):
     path: Path
     record: type[R]
 
-    def read(self) -> R:
-        return self.record(**read_json(self.path))
+    def read(self, root: Path) -> R:
+        return self.record(**read_json(root / self.path))
 
-    def write(self, record: R) -> None:
-        write_json(self.path, asdict(record))
+    def write(self, root: Path, record: R) -> None:
+        write_json(root / self.path, asdict(record))
 
 
 def _cell(value: object) -> object:
@@ -135,3 +137,26 @@ def parse_labels(cell: str) -> Labels:
         with suppress(ValueError):
             return Labels(tuple(json.loads(cell)))
     return one_label(cell) if cell else NO_LABELS
+
+
+JOINER = "\u2060"  # It is invisible, so the plots show each name as it is.
+# `</script` ends the script and `<!--` hides its end. DVC deletes `{refresh_tag}` from the finished
+# page, which could join either. A name that already has joiners there gets one more.
+_BEFORE_DANGER = f"(?={JOINER}*(?:/script|!--|refresh_tag}}))"
+_defused = partial(re.compile(f"([<{{]){_BEFORE_DANGER}", re.I).sub, rf"\1{JOINER}")
+_restored = partial(re.compile(f"([<{{]){JOINER}{_BEFORE_DANGER}", re.I).sub, r"\1")
+
+
+class PlottedTable(Table[R]):
+    """A table that `dvc plots` copies, unescaped, into a script that no text may end."""
+
+    def write(self, root: Path, records: Iterable[R], **derived: Callable[[R], object]) -> None:
+        super().write(root, (self._with_text(record, _defused) for record in records), **derived)
+
+    def _records(self, file: IO[str]) -> Iterator[R]:
+        return (self._with_text(record, _restored) for record in super()._records(file))
+
+    def _with_text(self, record: R, change: Callable[[str], str]) -> R:
+        values = {column: getattr(record, column) for column in self.columns}
+        texts = {column: change(text) for column, text in values.items() if isinstance(text, str)}
+        return replace(record, **texts)

@@ -1,35 +1,49 @@
 """Ranks labels that are probably wrong."""
 
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 
-from scenepipe.core.cache import Cache
-from scenepipe.core.records import Labels, Suspect
-from scenepipe.datasets.calibration import Floats
-from scenepipe.datasets.dataset import Dataset
-from scenepipe.datasets.ridge import fit_ridge
-from scenepipe.datasets.task import IMBALANCE, Targets, Task, task_for
+from scenepipe.core import paths
+from scenepipe.core.cache import Cache, project_cache
+from scenepipe.core.records import Labels, SplitName, Suspect
+from scenepipe.data.dataset import Dataset, open_split
+from scenepipe.models.calibration import Floats
+from scenepipe.models.ridge import fit_ridge
+from scenepipe.models.task import IMBALANCE, Targets, Task, task_for
 
-MIN_CLASS_SIZE = 3  # With fewer, a class cannot be learnt once one of its pictures is held out.
+MIN_CLASS_SIZE = 3  # With fewer, a class cannot be learnt once one of its images is held out.
 BEYOND_DOUBT = np.nextafter(np.float32(1), 2)  # No other class can tie with it.
 
 
+def audit(root: Path) -> None:
+    train, validation = open_split(root, SplitName.TRAIN), open_split(root, SplitName.VALIDATION)
+    found = suspects(train, validation, project_cache(root)) if train.frozen else []
+    paths.SUSPECTS.write(root, found)
+    if train.frozen:
+        print(
+            f"{len(found):,} suspect labels, worst first, are in {paths.SUSPECTS.path.as_posix()}."
+        )
+    else:
+        print("No labels were checked: the audit needs the features of a frozen backbone.")
+
+
 def suspects(train: Dataset, validation: Dataset, cache: Cache) -> list[Suspect]:
-    """A suspect is a picture for which all the others suggest other labels. Worst first."""
-    data, task = train.joined(validation), task_for(train.description.task, train.pictures)
-    targets = task.targets(data.pictures)
-    scores = fit_ridge(train, validation, task, cache).held_out
+    """A suspect is an image for which all the others suggest other labels. Worst first."""
+    data, task = train.joined(validation), task_for(train.description.task, train.images)
+    targets = task.targets(data.images)
+    scores = fit_ridge(train, validation, task, cache).out_of_fold
     logits = task.calibrate(scores, targets, targets)(scores) + _allowance(task, targets)
     probabilities = task.probabilities(logits)
     probabilities[targets & (targets.sum(axis=0) < MIN_CLASS_SIZE)] = BEYOND_DOUBT
     suggested, doubts = task.doubts(probabilities, targets)
     found = [
         Suspect(
-            file_path=data.pictures[index].file_path,
-            labels=data.pictures[index].labels,
+            file_path=data.images[index].file_path,
+            labels=data.images[index].labels,
             answer=Labels(tuple(compress(task.classes, suggested[index]))),
-            sha256=data.pictures[index].sha256,
+            sha256=data.images[index].sha256,
             score=round(float(doubts[index]), 4),
         )
         for index in np.flatnonzero((suggested != targets).any(axis=1))

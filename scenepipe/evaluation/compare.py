@@ -1,4 +1,4 @@
-"""Compares experiments picture by picture, each with the first."""
+"""Compares experiments image by image, each with the first."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import pandas as pd
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.frames import frame
+from scenepipe.core.groups import linked_ids
 from scenepipe.core.paths import CROSS_VALIDATION
-from scenepipe.core.units import linked_ids
 from scenepipe.evaluation.experiments import Experiment
 from scenepipe.evaluation.statistics import FOLD_WORTH, holm, paired_interval, paired_p
 
@@ -16,9 +16,9 @@ MIN_SHARED = 0.5  # Of the smallest set. With fewer, the data or the split is an
 
 
 def compare(*runs: Experiment) -> dict[str, Any]:
-    """What changes on going from the first run to each other, on the pictures that all share."""
+    """What changes on going from the first run to each other, on the images that all share."""
     tables = _shared(runs)
-    # Pictures are related if any run knew them to be.
+    # Images are related if any run knew them to be.
     units = linked_ids(list(zip(tables[0].sha256, *(table.unit for table in tables), strict=True)))
     changes = [
         _change(runs[0], run, tables[0], table, units)
@@ -40,7 +40,7 @@ def compare(*runs: Experiment) -> dict[str, Any]:
 
 
 def _shared(runs: Sequence[Experiment]) -> list[pd.DataFrame]:
-    """Each run's answers for the pictures that have the same content and labels in all."""
+    """Each run's answers for the images that have the same content and labels in all."""
     # Of several labels, one that some run does not know is no part of the comparison.
     lists = [run.label_list for run in runs if run.label_list]
     unshared = frozenset().union(*lists) - frozenset.intersection(*lists or [frozenset()])
@@ -52,7 +52,7 @@ def _shared(runs: Sequence[Experiment]) -> list[pd.DataFrame]:
         sizes = ", ".join(f"{len(run.predictions):,} in {run.name}" for run in runs)
         raise ScenepipeError(
             f"The runs have different {runs[0].scored.replace('_', '-')} sets, so their scores "
-            f"cannot be compared: they share only {len(shared):,} labelled pictures, of {sizes}. "
+            f"cannot be compared: they share only {len(shared):,} labelled images, of {sizes}. "
             "Use the same data and split params for all."
         )
     return [table.loc[shared] for table in tables]
@@ -85,7 +85,7 @@ def _change(
         "mcnemar_p": paired_p(gains, units, worth),
     }
     if first.label_list or second.label_list:
-        # With many labels, hardly any picture has them all right, whichever model is better.
+        # With many labels, hardly any image has them all right, whichever model is better.
         change["wrong_labels"] = [int(before.wrong.sum()), int(after.wrong.sum())]
         change["wrong_labels_p"] = paired_p(before.wrong - after.wrong, units, worth)
     return change | {

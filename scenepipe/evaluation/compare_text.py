@@ -7,24 +7,24 @@ from scenepipe.evaluation.statistics import CHANCE
 from scenepipe.evaluation.wording import NO_LABEL, SET_TITLES
 
 Result = dict[str, Any]
-PICTURES_SHOWN = 10
+IMAGES_SHOWN = 10
 
 
 def describe(result: Result) -> list[str]:
     changes = result.get("comparisons", [result])
     kind = "exact-match accuracy" if "wrong_labels" in changes[0] else "accuracy"
     data = " of the drawn sample" if result["sample"] else ""
-    lines = [f"{SET_TITLES[result['set']]} {kind} on the same {result['images']:,} pictures{data}:"]
+    lines = [f"{SET_TITLES[result['set']]} {kind} on the same {result['images']:,} images{data}:"]
     lines += [f"  {a:7.2%}  {n}" for n, a in zip(result["names"], result["accuracy"], strict=True)]
     counts = zip(result["names"], result["left_out"], strict=True)
     if left_out := ", ".join(f"{count:,} of {name}" for name, count in counts if count):
         lines.append(f"Left out, because another run lacks or has relabelled them: {left_out}.")
     if len(changes) == 1:
-        return [*lines, *_tests(result, result), "", *_params(result), *_pictures(result)]
+        return [*lines, *_tests(result, result), "", *_params(result), *_images(result)]
     for change in changes:
         first, second = change["names"]
         told = [*_tests(change, result), *_params(change)]
-        told.append(f"Fixed {len(change['fixed']):,} pictures and broke {len(change['broken']):,}.")
+        told.append(f"Fixed {len(change['fixed']):,} images and broke {len(change['broken']):,}.")
         lines += ["", f"{second} against {first}:", *(f"  {line}" for line in told)]
     return lines
 
@@ -68,11 +68,11 @@ def _params(change: Result) -> list[str]:
     return ["Params that differ:" if lines else "No params differ.", *lines]
 
 
-def _pictures(change: Result) -> list[str]:
+def _images(change: Result) -> list[str]:
     lines = []
     for kind in ("fixed", "broken"):
         rows = ({key: text or NO_LABEL for key, text in row.items()} for row in change[kind])
         told = ("{file_path} ({actual}): {before} -> {after}".format(**row) for row in rows)
         lines += ["", f"{kind.capitalize()} by {change['names'][1]}: {len(change[kind]):,}"]
-        lines += [f"  {line}" for line in some(told, PICTURES_SHOWN, "\n").splitlines()]
+        lines += [f"  {line}" for line in some(told, IMAGES_SHOWN, "\n").splitlines()]
     return lines

@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 
 from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.core.records import DataKind, Scored, SetName
-from scenepipe.core.units import unit_ids
+from scenepipe.core.groups import group_ids
+from scenepipe.core.records import DataKind, Scored, SplitName
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Experiment:
     params: dict[str, Any]
     predictions: list[Scored]
     sample: bool = False
-    scored: str = SetName.TEST  # The set that the predictions are of.
-    label_list: frozenset[str] = frozenset()  # Only where a picture can have several labels.
+    scored: str = SplitName.TEST  # The set that the predictions are of.
+    label_list: frozenset[str] = frozenset()  # Only where an image can have several labels.
 
 
 def load_experiment(name: str, scored: str | None = None) -> Experiment:
@@ -67,27 +67,25 @@ def load_experiment(name: str, scored: str | None = None) -> Experiment:
 
 
 def _chosen_set(name: str, metrics: dict[str, Any], asked: str | None) -> str:
-    has_test, has_folds = metrics[SetName.TEST]["images"] > 0, paths.CROSS_VALIDATION in metrics
-    chosen = asked or (paths.CROSS_VALIDATION if has_folds and not has_test else SetName.TEST)
+    has_test, has_folds = metrics[SplitName.TEST]["images"] > 0, paths.CROSS_VALIDATION in metrics
+    chosen = asked or (paths.CROSS_VALIDATION if has_folds and not has_test else SplitName.TEST)
     if chosen == paths.CROSS_VALIDATION and not has_folds:
         raise ScenepipeError(
             f"{name} has no folds. Run it with cross_validate.folds set, or choose another set "
             "with --on."
         )
-    if chosen == SetName.TEST and not has_test:
+    if chosen == SplitName.TEST and not has_test:
         raise ScenepipeError(f"{name} has no test set. Choose another set with --on.")
     return chosen
 
 
 def _with_annotated_units(rows: list[Scored], read: Callable[[Path], bytes]) -> list[Scored]:
     """Release 0.1.0 recorded groups and copies in its annotations alone."""
-    tables = (paths.ANNOTATIONS[name] for name in (SetName.TRAIN, SetName.TEST))
-    pictures = {
-        picture.file_path: picture for table in tables for picture in table.parse(read(table.path))
-    }
-    if not all(row.file_path in pictures for row in rows):  # The workspace has moved on.
+    tables = (paths.ANNOTATIONS[name] for name in (SplitName.TRAIN, SplitName.TEST))
+    images = {image.file_path: image for table in tables for image in table.parse(read(table.path))}
+    if not all(row.file_path in images for row in rows):  # The workspace has moved on.
         return rows
-    units = unit_ids([pictures[row.file_path] for row in rows])
+    units = group_ids([images[row.file_path] for row in rows])
     return [replace(row, unit=unit) for row, unit in zip(rows, units, strict=True)]
 
 

@@ -1,4 +1,4 @@
-"""Scores from the model's decisions and confidences. A mask has the shape [pictures, classes]."""
+"""Scores from the model's decisions and confidences. A mask has the shape [images, classes]."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,12 +14,12 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Counts:
-    """For each class: the pictures that have it, that the model gives it, and both."""
+    """For each class: the images that have it, that the model gives it, and both."""
 
     support: NDArray[np.int64]
     called: NDArray[np.int64]
     found: NDArray[np.int64]
-    pictures: int
+    images: int
 
     @classmethod
     def of(cls, actual: Mask, named: Mask) -> Self:
@@ -36,9 +36,9 @@ class Counts:
 
 def per_class(counts: Counts) -> dict[str, list[Any]]:
     """Each class against the rest. Precision, recall and F1 are 0 with nothing to count."""
-    others = counts.pictures - counts.support
+    others = counts.images - counts.support
     return {
-        "accuracy": (1 - (counts.missed + counts.false_alarms) / counts.pictures).tolist(),
+        "accuracy": (1 - (counts.missed + counts.false_alarms) / counts.images).tolist(),
         "precision": (counts.found / np.maximum(counts.called, 1)).tolist(),
         "recall": (counts.found / np.maximum(counts.support, 1)).tolist(),
         "f1": _f1(counts).tolist(),

@@ -1,4 +1,4 @@
-"""How well one class's probability ranks its pictures above the rest, whatever the threshold."""
+"""How well one class's probability ranks its images above the rest, whatever the threshold."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ CURVE_POINTS = 100
 
 
 class Ranking:
-    """Pictures of equal probability share a step. The highest step comes first."""
+    """Images of equal probability share a step. The highest step comes first."""
 
     def __init__(self, probabilities: NDArray[np.floating], has: Mask) -> None:
         negated, self._step = np.unique(-probabilities, return_inverse=True)
@@ -25,13 +25,13 @@ class Ranking:
         self._precision = self._found / (self._found + self._false)
 
     def roc_auc(self) -> Estimate | None:
-        """The share of pairs, of a picture with the class and one without, in the right order."""
+        """The share of pairs, of an image with the class and one without, in the right order."""
         if not self.positives or not self.negatives:
             return None
         negatives_below = 1 - (self._false - self._alarms / 2) / self.negatives
         positives_above = (self._found - self._hits / 2) / self.positives
         area = float((self._hits * negatives_below).sum()) / self.positives
-        influence = self._by_picture(
+        influence = self._by_image(
             (negatives_below - area) / self.positives, (positives_above - area) / self.negatives
         )
         return Estimate(area, influence, min(self.positives, self.negatives))
@@ -40,14 +40,14 @@ class Ranking:
         if not self.positives:
             return None
         average = float((self._hits * self._precision).sum()) / self.positives
-        # A picture also moves the precision at its own step, and at each one below.
+        # An image also moves the precision at its own step, and at each one below.
         weights = self._hits / (self._found + self._false)
         raised = (weights * (1 - self._precision))[::-1].cumsum()[::-1]
         lowered = (weights * self._precision)[::-1].cumsum()[::-1]
-        influence = self._by_picture(self._precision - average + raised, -lowered)
+        influence = self._by_image(self._precision - average + raised, -lowered)
         return Estimate(average, influence / self.positives, self.positives)
 
-    def _by_picture(
+    def _by_image(
         self, positive: NDArray[np.float64], negative: NDArray[np.float64]
     ) -> NDArray[np.float64]:
         return np.where(self._has, positive[self._step], negative[self._step])

@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from scenepipe.core.groups import distinct
 from scenepipe.core.records import (
     Assignment,
     ClassScore,
     ConfusionCell,
     CurvePoint,
+    ImageRecord,
     LabelError,
     Labels,
-    Picture,
     Scored,
-    SetName,
+    SplitName,
 )
-from scenepipe.core.units import distinct
-from scenepipe.datasets.task import task_of
 from scenepipe.evaluation import metrics
 from scenepipe.evaluation.answers import Answers
 from scenepipe.evaluation.ranking import Ranking
@@ -30,8 +29,9 @@ from scenepipe.evaluation.statistics import (
     estimate_interval,
 )
 from scenepipe.evaluation.task_scores import TaskScores, task_scores
-from scenepipe.runtime.card import Card
-from scenepipe.runtime.session import Outcome
+from scenepipe.inference.card import Card
+from scenepipe.inference.session import Outcome
+from scenepipe.models.task import task_of
 
 DIGITS = 6
 CURVE_CLASSES = 10  # More cannot be told apart in a plot.
@@ -47,16 +47,16 @@ class Evaluation:
     label_errors: list[LabelError]
 
 
-def evaluate(
-    card: Card, answered: Iterable[tuple[Picture, Outcome]], in_folds: bool = False
+def score_split(
+    card: Card, answered: Iterable[tuple[ImageRecord, Outcome]], in_folds: bool = False
 ) -> Evaluation:
-    """For one picture or more."""
+    """For one image or more."""
     task, worth = task_of(card), FOLD_WORTH if in_folds else 1
     answers = Answers.of(task, answered)
     own = task_scores(task, answers, card)
     ranked, means = _ranked(answers, own)
     scores = _overall(answers, own, means, worth) | own.about | _on_distinct(answers)
-    if card.unfamiliarity_threshold is not None and not in_folds:  # Others mark no picture.
+    if card.unfamiliarity_threshold is not None and not in_folds:  # Others mark no image.
         scores["unfamiliar"] = np.mean([outcome.unfamiliar for outcome in answers.outcomes])
     per_class = _per_class(card, answers, ranked)
     return Evaluation(
@@ -71,15 +71,15 @@ def evaluate(
 
 def corrected_in_test(split: list[Assignment]) -> int:
     """Counted as the score counts: each file of a supplied test set, and otherwise copies once."""
-    corrected = [row for row in split if row.corrected_in == SetName.TEST]
-    supplied = any(row.supplied_split == SetName.TEST for row in corrected)
+    corrected = [row for row in split if row.corrected_in == SplitName.TEST]
+    supplied = any(row.supplied_split == SplitName.TEST for row in corrected)
     return len(corrected if supplied else distinct(corrected))
 
 
 def _ranked(answers: Answers, own: TaskScores) -> tuple[dict[str, list[Any]], dict[str, Estimate]]:
     """Each class's scores over all thresholds, and their means over the classes that have one."""
     by_class: dict[str, list[Any]] = {"roc_auc": [], "average_precision": []}
-    means = {name: Mean(len(answers.pictures)) for name in own.means}
+    means = {name: Mean(len(answers.images)) for name in own.means}
     for column, has in enumerate(answers.actual.T):
         ranking = Ranking(answers.probabilities[:, column], has)
         found = {"roc_auc": ranking.roc_auc(), "average_precision": ranking.average_precision()}
@@ -98,7 +98,7 @@ def _overall(
         return {name: value, f"{name}_low": interval[0], f"{name}_high": interval[1]}
 
     scores: dict[str, Any] = {}
-    everywhere = np.ones(len(answers.pictures), bool)
+    everywhere = np.ones(len(answers.images), bool)
     for name, among in ({"accuracy": everywhere} | own.accuracies).items():
         if among.any():
             right, units = answers.right[among], answers.units[among]
@@ -111,16 +111,16 @@ def _overall(
         "f1_weighted": metrics.f1_weighted(answers.counts),
         "loss": own.loss,
         "ece": own.ece,
-        "images": len(answers.pictures),
+        "images": len(answers.images),
     }
 
 
 def _on_distinct(answers: Answers) -> dict[str, Any]:
-    """A set with copies is scored whole, and on its distinct pictures beside that."""
-    once = {picture.file_path for picture in distinct(answers.pictures)}
-    if len(once) == len(answers.pictures):
+    """A set with copies is scored whole, and on its distinct images beside that."""
+    once = {image.file_path for image in distinct(answers.images)}
+    if len(once) == len(answers.images):
         return {}
-    right = answers.right[[picture.file_path in once for picture in answers.pictures]]
+    right = answers.right[[image.file_path in once for image in answers.images]]
     return {"distinct_accuracy": right.mean(), "distinct_images": len(once)}
 
 
@@ -148,18 +148,18 @@ def _curves(answers: Answers, per_class: list[ClassScore]) -> list[CurvePoint]:
 
 
 def _predictions(card: Card, answers: Answers, confidence: list[float]) -> list[Scored]:
-    rows = zip(answers.pictures, answers.outcomes, confidence, answers.units.tolist(), strict=True)
+    rows = zip(answers.images, answers.outcomes, confidence, answers.units.tolist(), strict=True)
     return [
         Scored(
-            picture.file_path,
-            picture.sha256,
-            picture.labels,
+            image.file_path,
+            image.sha256,
+            image.labels,
             Labels(tuple(card.classes[at] for at in np.flatnonzero(outcome.decision))),
             round(sureness, DIGITS),
             unit,
             bool(outcome.unfamiliar),
         )
-        for picture, outcome, sureness, unit in rows
+        for image, outcome, sureness, unit in rows
     ]
 
 

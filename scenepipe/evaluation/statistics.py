@@ -1,8 +1,8 @@
 """How much a score, or a difference between two, owes to the luck of the test set.
 
-Each function takes a value for every picture, and the number of its unit. Pictures of one unit
-tend to be right or wrong together, so they are worth fewer independent pictures. Where every unit
-is one picture, the results are Wilson's interval, Agresti and Min's, and McNemar's exact test.
+Each function takes a value for every image, and the number of its unit. Images of one unit
+tend to be right or wrong together, so they are worth fewer independent images. Where every unit
+is one image, the results are Wilson's interval, Agresti and Min's, and McNemar's exact test.
 """
 
 import math
@@ -16,25 +16,25 @@ CHANCE = 0.05  # That an interval misses the truth.
 # A set with few mistakes cannot show whether mistakes come together. This many imagined ones,
 # which do, keep the interval wide until real ones outweigh them.
 IMAGINED_MISTAKES = 2
-# In folds, each picture helps to fit the models that score the others, so two pictures' results
+# In folds, each image helps to fit the models that score the others, so two images' results
 # are tied both ways. Where there is nothing to learn, that can double the variance.
 FOLD_WORTH = 0.5
 
 
 class Estimate(NamedTuple):
-    """A score between 0 and 1 that is no plain share of the pictures, such as an AUC."""
+    """A score between 0 and 1 that is no plain share of the images, such as an AUC."""
 
     value: float
-    influence: NDArray[np.float64]  # How far each picture moves it, to first order.
-    cases: float  # It is at least as steady as a share of this many independent pictures.
+    influence: NDArray[np.float64]  # How far each image moves it, to first order.
+    cases: float  # It is at least as steady as a share of this many independent images.
 
 
 class Mean:
     """Of the classes' estimates. It keeps only sums, since there may be thousands."""
 
-    def __init__(self, pictures: int) -> None:
+    def __init__(self, images: int) -> None:
         self.count = 0
-        self._total, self._rarity, self._influence = 0.0, 0.0, np.zeros(pictures)
+        self._total, self._rarity, self._influence = 0.0, 0.0, np.zeros(images)
 
     def add(self, estimate: Estimate) -> None:
         self.count += 1
@@ -77,7 +77,7 @@ def _wilson(share: float, size: float, chance: float) -> tuple[float, float]:
 def paired_interval(gains: ArrayLike, units: ArrayLike, worth: float = 1) -> tuple[float, float]:
     """Agresti and Min's interval for the gain in accuracy: Wald's, with 0.5 in each cell.
 
-    A picture's gain is 1 if the second model fixed it, -1 if it broke it, and otherwise 0.
+    An image's gain is 1 if the second model fixed it, -1 if it broke it, and otherwise 0.
     """
     values = np.asarray(gains, np.float64)
     size = worth * _effective_size(values, units, CHANCE)
@@ -115,7 +115,7 @@ def _unit_sums(values: NDArray[np.float64], units: ArrayLike) -> NDArray[np.floa
 
 
 def _effective_size(values: NDArray[np.float64], units: ArrayLike, chance: float) -> float:
-    """How many independent pictures would tell as much, after Korn and Graubard."""
+    """How many independent images would tell as much, after Korn and Graubard."""
     total, sizes = len(values), _unit_sums(np.ones_like(values), units)
     if len(sizes) in (1, total):
         return len(sizes)
@@ -125,15 +125,15 @@ def _effective_size(values: NDArray[np.float64], units: ArrayLike, chance: float
     equal_units = total**2 / (sizes**2).sum()  # As many of one size would weigh the same.
     many, few = stdtrit([total - 1, max(equal_units - 1, 1)], 1 - chance / 2)
     size = total / _inflation(values - values.mean(), units, sizes) * (many / few) ** 2
-    return float(max(size, equal_units))  # At worst, a unit tells as much as one picture.
+    return float(max(size, equal_units))  # At worst, a unit tells as much as one image.
 
 
 def _inflation(
     deviations: NDArray[np.float64], units: ArrayLike, sizes: NDArray[np.float64]
 ) -> float:
-    """The variance of the mean, over what it would be with independent pictures."""
+    """The variance of the mean, over what it would be with independent images."""
     total = len(deviations)
-    usual_size = (sizes**2).sum() / total  # Of the unit that a picture is in.
+    usual_size = (sizes**2).sum() / total  # Of the unit that an image is in.
     squared_sums, summed_squares = (
         _unit_sums(deviations, units) ** 2,
         _unit_sums(deviations**2, units),

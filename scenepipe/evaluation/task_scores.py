@@ -1,4 +1,4 @@
-"""The scores that differ between one label for each picture and several."""
+"""The scores that differ between one label for each image and several."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,11 +8,11 @@ from functools import singledispatch
 import numpy as np
 
 from scenepipe.core.records import ConfusionCell, LabelError
-from scenepipe.datasets.task import ManyLabels, OneLabel, Task
 from scenepipe.evaluation.answers import Answers
 from scenepipe.evaluation.metrics import Mask, calibration_error
-from scenepipe.runtime.card import Card
-from scenepipe.runtime.session import Floats
+from scenepipe.inference.card import Card
+from scenepipe.inference.session import Floats
+from scenepipe.models.task import MultiLabel, SingleLabel, Task
 
 FOUND, MISSED, FALSE_ALARM = "found", "missed", "false alarm"
 WORST_ERRORS = 8  # Of each kind, for each label.
@@ -27,7 +27,7 @@ class TaskScores:
     confusion: list[ConfusionCell]
     means: dict[str, str]  # Scores that are the mean of a column of the per-class table.
     label_errors: list[LabelError] = field(default_factory=list)
-    accuracies: dict[str, Mask] = field(default_factory=dict)  # Each is that of some pictures.
+    accuracies: dict[str, Mask] = field(default_factory=dict)  # Each is that of some images.
     positive: int | None = None  # The one class of two that the means cover.
     about: dict[str, str] = field(default_factory=dict)
 
@@ -38,7 +38,7 @@ def task_scores(task: Task, answers: Answers, card: Card) -> TaskScores:
 
 
 @task_scores.register
-def _one_label(task: OneLabel, answers: Answers, card: Card) -> TaskScores:
+def _one_label(task: SingleLabel, answers: Answers, card: Card) -> TaskScores:
     confidence = [outcome.confidence for outcome in answers.outcomes]
     actual, named = answers.actual.argmax(axis=1), answers.named.argmax(axis=1)
     cells = sorted(Counter(zip(actual.tolist(), named.tolist(), strict=True)).items())
@@ -60,7 +60,7 @@ def _one_label(task: OneLabel, answers: Answers, card: Card) -> TaskScores:
 
 
 @task_scores.register
-def _many_labels(task: ManyLabels, answers: Answers, card: Card) -> TaskScores:
+def _many_labels(task: MultiLabel, answers: Answers, card: Card) -> TaskScores:
     probabilities, actual, counts = answers.probabilities, answers.actual, answers.counts
     kinds = {FOUND: counts.found, MISSED: counts.missed, FALSE_ALARM: counts.false_alarms}
     return TaskScores(
@@ -90,5 +90,5 @@ def _worst_errors(classes: Sequence[str], answers: Answers) -> Iterator[LabelErr
             rows = np.flatnonzero(wrong)
             merit = probabilities[rows] if missed else -probabilities[rows]
             for row in rows[merit.argsort(kind="stable")[:WORST_ERRORS]]:
-                picture, probability = answers.pictures[row], float(str(probabilities[row]))
-                yield LabelError(picture.file_path, picture.sha256, name, missed, probability)
+                image, probability = answers.images[row], float(str(probabilities[row]))
+                yield LabelError(image.file_path, image.sha256, name, missed, probability)

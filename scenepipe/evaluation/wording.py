@@ -5,13 +5,13 @@ from typing import Any
 
 from scenepipe.core.errors import printable
 from scenepipe.core.paths import CROSS_VALIDATION
-from scenepipe.core.records import SetName
+from scenepipe.core.records import SplitName
 
 Scores = Mapping[str, Any]
 SET_TITLES: dict[str, str] = {
     CROSS_VALIDATION: "Cross-validation",
-    SetName.VALIDATION: "Validation",
-    SetName.TEST: "Test",
+    SplitName.VALIDATION: "Validation",
+    SplitName.TEST: "Test",
 }
 NO_LABEL = "no label"
 TWO_CLASSES = {
@@ -24,7 +24,7 @@ SHARES = {*TWO_CLASSES, "unfamiliar"}
 
 
 def stage_lines(metrics: Mapping[str, Scores], sample: bool) -> list[str]:
-    """The folds come first, because they score more pictures than a small test set does."""
+    """The folds come first, because they score more images than a small test set does."""
     caveat, lines = " (drawn sample, not real photos)" if sample else "", []
     for name, title in SET_TITLES.items():
         scores = metrics.get(name, {})
@@ -32,12 +32,12 @@ def stage_lines(metrics: Mapping[str, Scores], sample: bool) -> list[str]:
             continue
         folds = f" in {scores['folds']} folds" if "folds" in scores else ""
         lines.append(f"{title}{folds}{caveat}: {headline(scores)}")
-        if name != SetName.VALIDATION:
+        if name != SplitName.VALIDATION:
             lines += details(scores)
         if corrected := scores.get("corrections"):
-            changed = f"{corrected:,} {title.lower()} pictures"
+            changed = f"{corrected:,} {title.lower()} images"
             lines.append(f"corrections.csv changes {changed}, and so this score.")
-    if CROSS_VALIDATION not in metrics and not metrics[SetName.TEST]["images"]:
+    if CROSS_VALIDATION not in metrics and not metrics[SplitName.TEST]["images"]:
         lines.append(
             "There is no test set and there are no folds. Validation helped to choose the model, "
             "so its score is optimistic."
@@ -46,7 +46,7 @@ def stage_lines(metrics: Mapping[str, Scores], sample: bool) -> list[str]:
 
 
 def headline(scores: Scores) -> str:
-    """The scores that a reader looks for first, and the number of pictures."""
+    """The scores that a reader looks for first, and the number of images."""
     if "map" in scores:
         first = (
             f"mean average precision {_bounded(scores, 'map', '.2%', '95% interval ')}, "
@@ -54,7 +54,7 @@ def headline(scores: Scores) -> str:
         )
     else:
         first = f"accuracy {_bounded(scores, 'accuracy', '.2%', '95% interval ')}"
-    return f"{first}, macro F1 {scores['f1_macro']:.4f}, {scores['images']:,} pictures."
+    return f"{first}, macro F1 {scores['f1_macro']:.4f}, {scores['images']:,} images."
 
 
 def details(scores: Scores) -> list[str]:
@@ -65,7 +65,7 @@ def details(scores: Scores) -> list[str]:
         lines += table(scores, TWO_CLASSES | {"roc_auc": "ROC AUC"})
     if "distinct_images" in scores:
         lines.append(
-            f"Some are copies. On the {scores['distinct_images']:,} distinct pictures, "
+            f"Some are copies. On the {scores['distinct_images']:,} distinct images, "
             f"accuracy is {scores['distinct_accuracy']:.2%}."
         )
     return lines

@@ -1,19 +1,19 @@
-"""How far two models' answers for the same pictures differ."""
+"""How far two models' answers for the same images differ."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import mean
 from typing import Self
 
-from scenepipe.runtime.prediction import Prediction
+from scenepipe.inference.prediction import Prediction
 
 
 @dataclass(frozen=True)
 class Differences:
-    pictures: int
+    images: int
     other_answers: int
-    other_flags: int  # Pictures that only one of the models calls unfamiliar.
-    # Of each picture's largest change in a probability.
+    other_flags: int  # Images that only one of the models calls unfamiliar.
+    # Of each image's largest change in a probability.
     mean_change: float
     largest_change: float
 
@@ -25,7 +25,7 @@ class Differences:
             for a, b in pairs
         ]
         return cls(
-            pictures=len(pairs),
+            images=len(pairs),
             other_answers=sum(a.labels != b.labels for a, b in pairs),
             other_flags=sum(a.unfamiliar != b.unfamiliar for a, b in pairs),
             mean_change=mean(changes),

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from onnx import GraphProto, helper, numpy_helper
 
-from scenepipe.networks.graphs import shape_of
+from scenepipe.models.onnx.graphs import shape_of
 
 
 def suit_opencv(graph: GraphProto) -> None:

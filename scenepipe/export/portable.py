@@ -1,4 +1,4 @@
-"""Rewrites a model's file for other runtimes: one picture a call, in fp32, with no subgraphs."""
+"""Rewrites a model's file for other runtimes: one image a call, in fp32, with no subgraphs."""
 
 import json
 import math
@@ -12,9 +12,9 @@ from onnx import GraphProto, ModelProto, NodeProto, helper
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.export.opencv import suit_opencv
-from scenepipe.networks.quantise import dequantise, drawn_pictures
-from scenepipe.runtime.card import BLANK_CHECKSUM, sealed
-from scenepipe.runtime.session import Session, onnxruntime
+from scenepipe.inference.card import BLANK_CHECKSUM, sealed
+from scenepipe.inference.session import Session, onnxruntime
+from scenepipe.models.onnx.quantise import dequantise, drawn_images
 
 PRODUCER = "scenepipe portable"
 MAX_WEIGHTS = 500_000_000  # One ONNX file holds 2 GB.
@@ -62,7 +62,7 @@ def _check_size(bodies: list[GraphProto]) -> None:
 
 
 def _inline_scans(graph: GraphProto) -> None:
-    """For a batch of one picture, a loop over the batch is its body."""
+    """For a batch of one image, a loop over the batch is its body."""
     nodes: list[NodeProto] = []
     for position, node in enumerate(graph.node):
         if node.op_type == "Scan":
@@ -104,7 +104,7 @@ def _folded(model: ModelProto) -> ModelProto:
 
 
 def _check_rewriting(portable: Session, reference: Session, size: int) -> None:
-    for pixels in drawn_pictures(size):
+    for pixels in drawn_images(size):
         difference = np.abs(portable(pixels[None]) - reference(pixels[None])).max()
         if not difference <= TOLERANCE:
             raise ScenepipeError(

@@ -1,1 +1,1 @@
-"""Turning pictures into the inputs that training reads."""
+"""Turning images into the inputs that training reads."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from scenepipe.pictures.decoding import Pixels
+from scenepipe.images.decoding import Pixels
 
 
 def _mirrored(pixels: Pixels) -> Pixels:

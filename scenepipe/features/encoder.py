@@ -1,4 +1,4 @@
-"""Runs one frozen backbone over pictures, paying only for those that the cache lacks."""
+"""Runs one frozen backbone over images, paying only for those that the cache lacks."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -15,18 +15,18 @@ from scenepipe.core.parallel import chunks, parallel_map, two_step_map
 from scenepipe.core.records import File
 from scenepipe.features.changes import CHANGES
 from scenepipe.features.job import Job
-from scenepipe.networks.device import Hardware, memory_advice, trusted
-from scenepipe.networks.quantise import quantise
-from scenepipe.networks.summary import count_parameters, layer_table
-from scenepipe.networks.taps import FEATURE_SETS
-from scenepipe.networks.tracing import session_for, trace
-from scenepipe.networks.weights import Weights
-from scenepipe.pictures import decoding
-from scenepipe.pictures.preprocessing import Preprocessing
-from scenepipe.runtime.session import Floats, Session
+from scenepipe.images import decoding
+from scenepipe.images.preprocessing import Preprocessing
+from scenepipe.inference.session import Floats, Session
+from scenepipe.models.device import Hardware, memory_advice, trusted
+from scenepipe.models.intermediate_features import FEATURE_SETS
+from scenepipe.models.onnx.quantise import quantise
+from scenepipe.models.onnx.tracing import session_for, trace
+from scenepipe.models.summary import count_parameters, layer_table
+from scenepipe.models.weights import Weights
 
 if TYPE_CHECKING:
-    from scenepipe.networks.backbone import Backbone
+    from scenepipe.models.backbone import Backbone
 
 LIBRARIES = ("torch", "timm", "onnx", "onnxruntime", "numpy", "torchinfo", *decoding.LIBRARIES)
 GPU_PIXELS = 64 * 224**2  # For each batch.
@@ -65,7 +65,7 @@ class Encoder:
 
     @cached_property
     def _backbone(self) -> "Backbone":
-        from scenepipe.networks.backbone import Backbone  # timm takes seconds to import.
+        from scenepipe.models.backbone import Backbone  # timm takes seconds to import.
 
         return Backbone(self.weights, self.preprocess.image_size, self.mirror).frozen()
 
@@ -84,7 +84,7 @@ class Encoder:
         return Outline(*json.loads(self.job.cache.fetch_one((self._recipe, "outline"), describe)))
 
     def graph(self, features: str, precision: str) -> bytes:
-        """An item graph, from one picture's pixels to its features."""
+        """An item graph, from one image's pixels to its features."""
 
         def build() -> bytes:
             if precision == "int8":
@@ -99,7 +99,7 @@ class Encoder:
     def records(
         self, files: Sequence[File], features: str, engine: Engine, change: str | None = None
     ) -> list[bytes]:
-        """`change` names one of CHANGES, to make to each picture first."""
+        """`change` names one of CHANGES, to make to each image first."""
         compute = self._with_torch if engine.accelerator else self._with_onnx
         hardware = str(engine.accelerator or engine.precision)
         recipe = self._recipe, self.preprocess, features, hardware, change

@@ -1,4 +1,4 @@
-"""What every way of preparing pictures shares: the source, the cache and the other ranks."""
+"""What every way of preparing images shares: the source, the cache and the other ranks."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import numpy as np
 from scenepipe.core.cache import Cache
 from scenepipe.core.parallel import chunks, cores, progress
 from scenepipe.core.records import File
-from scenepipe.networks.distributed import World
-from scenepipe.pictures.source import Source
+from scenepipe.images.source import Source
+from scenepipe.models.distributed import World
 
 
 @dataclass(frozen=True)

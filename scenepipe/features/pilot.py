@@ -1,6 +1,6 @@
-"""Chooses the image size, the features and the augmentations, from training pictures alone.
+"""Chooses the image size, the features and the augmentations, from training images alone.
 
-The limits were set on seven kinds of picture; docs/training.md has the rules in words.
+The limits were set on seven kinds of image; docs/training.md has the rules in words.
 """
 
 from collections.abc import Sequence
@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.core.records import Picture, TaskName
-from scenepipe.datasets.task import task_for
+from scenepipe.core.records import ImageRecord, TaskName
 from scenepipe.features.changes import CHANGES
 from scenepipe.features.trials import Encoded, Trial, try_on_others, try_out
+from scenepipe.models.task import task_for
 
 SMALL, FULL = 112, 224
-FEW_PICTURES = 300  # For so few, the full size costs only seconds.
+FEW_IMAGES = 300  # For so few, the full size costs only seconds.
 FEATURE_LOOKS, SIZE_LOOKS = (500, 1000), (240, 480, 720)  # A clear result ends the looking.
 CLEAR = 1.5  # Standard errors.
 MIN_GAIN = 0.01  # Scenes and flowers gain under 0.005 from middle blocks, and faces 0.02.
 LARGE_GAIN, LARGE_LOSS_RATIO = 0.02, 0.8  # Signs, tiles and scans lose 0.2 to 0.6 as much.
 MIN_SIZE_GAIN, SIZE_GAIN_SHARE = 0.02, 0.15  # Of the score, or of what it lacks if that is more.
 TUNING_LOSS_RATIO, TUNING_SCORE = 0.35, 0.95
-CHANGED_PICTURES, MIN_CHANGED_IN_CLASS = 200, 4
+CHANGED_IMAGES, MIN_CHANGED_IN_CLASS = 200, 4
 MAX_CHANGE_HARM, MAX_CLASS_HARM = 0.1, 0.5
 
 
@@ -30,7 +30,7 @@ class Bench(Protocol):
         """The widest set of features that this data can afford."""
 
     def encode(
-        self, size: int, features: str, pictures: Sequence[Picture], change: str | None = None
+        self, size: int, features: str, images: Sequence[ImageRecord], change: str | None = None
     ) -> Encoded: ...
 
 
@@ -53,22 +53,22 @@ class Comparison:
     @property
     def evidence(self) -> str:
         return (
-            f"a pilot on {len(self.last.chances):,} training pictures scored {self.rich.score:.1%} "
+            f"a pilot on {len(self.last.chances):,} training images scored {self.rich.score:.1%} "
             f"with middle blocks and {self.last.score:.1%} without"
         )
 
 
 @dataclass
 class Pilot:
-    sample: Sequence[Picture]
+    sample: Sequence[ImageRecord]
     bench: Bench
     task: TaskName
     _comparisons: dict[int, Comparison] = field(default_factory=dict)
 
     def choose_size(self, features: str) -> tuple[int, str]:
         """The size, and a clause that says why. `features` may be `auto`."""
-        if len(self.sample) <= FEW_PICTURES:
-            return FULL, f"a pilot needs over {FEW_PICTURES} pictures to show that less is safe"
+        if len(self.sample) <= FEW_IMAGES:
+            return FULL, f"a pilot needs over {FEW_IMAGES} images to show that less is safe"
         try:
             tried = self.bench.richest(SMALL) if features == "auto" else features
         except ScenepipeError:  # If its cause is not the size, the full size raises it again.
@@ -91,7 +91,7 @@ class Pilot:
             if abs(gain - needed) > CLEAR * error or count >= len(self.sample):
                 break
         evidence = (
-            f"a pilot on {len(small.chances):,} training pictures scored {small.score:.1%} at "
+            f"a pilot on {len(small.chances):,} training images scored {small.score:.1%} at "
             f"{SMALL} px and {full.score:.1%} at {FULL} px"
         )
         if gain > needed:
@@ -100,7 +100,7 @@ class Pilot:
 
     def choose_features(self, size: int) -> tuple[str, str]:
         if size == FULL and SMALL in self._comparisons:
-            return "last", "these pictures need detail, not middle blocks"
+            return "last", "these images need detail, not middle blocks"
         if self.bench.richest(size) == "last":
             return "last", "this model has no wider features that would fit in memory"
         comparison = self._compare(size)
@@ -113,13 +113,13 @@ class Pilot:
             return False
         return found.large and found.rich.loss <= TUNING_LOSS_RATIO * found.last.loss
 
-    def harmful_changes(self, size: int) -> list[str]:
-        """The augmentations after which pictures no longer look like their class.
+    def harmful_augmentations(self, size: int) -> list[str]:
+        """The augmentations after which images no longer look like their class.
 
         It takes the richest features to see that: the last layer hardly knows left from right.
         """
         sample, features = self.sample[: FEATURE_LOOKS[-1]], self.bench.richest(size)
-        count = min(CHANGED_PICTURES, len(sample) // 3)
+        count = min(CHANGED_IMAGES, len(sample) // 3)
         if not count:
             return []
         versions = [self.bench.encode(size, features, sample[:count], c) for c in (None, *CHANGES)]

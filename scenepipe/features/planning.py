@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.core.records import Picture, TaskName, class_list
-from scenepipe.datasets.dataset import InputsDescription
-from scenepipe.datasets.ridge import affordable, telling_sample
+from scenepipe.core.records import ImageRecord, TaskName, class_list
+from scenepipe.data.dataset import InputsDescription
 from scenepipe.features import pilot
 from scenepipe.features.advice import tuning_advice
 from scenepipe.features.encoder import Encoder, Engine
@@ -13,11 +12,12 @@ from scenepipe.features.engines import choose_engine
 from scenepipe.features.job import Job
 from scenepipe.features.preparers import Ensemble, Preparer, Shrinker
 from scenepipe.features.trials import Encoded
-from scenepipe.networks.settings import ModelParams
-from scenepipe.networks.taps import FEATURE_SETS
-from scenepipe.networks.weights import find_weights
-from scenepipe.pictures.levels import training_decoding
-from scenepipe.pictures.preprocessing import Preprocessing
+from scenepipe.images.intensity import training_decoding
+from scenepipe.images.preprocessing import Preprocessing
+from scenepipe.models.intermediate_features import FEATURE_SETS
+from scenepipe.models.params import ModelParams
+from scenepipe.models.ridge import affordable, telling_sample
+from scenepipe.models.weights import find_weights
 
 GIVEN = "set in params.yaml"
 
@@ -29,7 +29,7 @@ class Planner:
         self,
         model: ModelParams,
         task: TaskName,
-        train: Sequence[Picture],
+        train: Sequence[ImageRecord],
         validation_size: int,
         job: Job,
     ) -> None:
@@ -46,7 +46,7 @@ class Planner:
         model = self.model
         size, size_reason = self._image_size()
         features, features_reason = self._features(size)
-        harmful = self.pilot.harmful_changes(size) if model.kind == "fine_tune" else []
+        harmful = self.pilot.harmful_augmentations(size) if model.kind == "fine_tune" else []
         preprocess = self._preprocessing(size)
         ensemble = self._ensemble(size, features) if model.is_frozen else None
         outlines = [encoder.outline for encoder in self._at(size)] if ensemble else []
@@ -75,9 +75,9 @@ class Planner:
             features_device=ensemble.device if ensemble else None,
             layers="".join(f"{outline.layers}\n" for outline in outlines),
             frozen_parameters=parameters,
-            tap_widths=ensemble.widths if ensemble else [],
-            last_taps=ensemble.last_taps if ensemble else [],
-            harmful_changes=harmful,
+            feature_widths=ensemble.widths if ensemble else [],
+            last_layers=ensemble.last_layers if ensemble else [],
+            harmful_augmentations=harmful,
         )
         return ensemble or Shrinker(preprocess, self.job), description
 
@@ -90,9 +90,9 @@ class Planner:
         return "last"
 
     def encode(
-        self, size: int, features: str, pictures: Sequence[Picture], change: str | None = None
+        self, size: int, features: str, images: Sequence[ImageRecord], change: str | None = None
     ) -> Encoded:
-        return self._ensemble(size, features).encode(f"Pilot at {size} px", pictures, change)
+        return self._ensemble(size, features).encode(f"Pilot at {size} px", images, change)
 
     def _image_size(self) -> tuple[int, str]:
         if self.model.image_size != "auto":
@@ -109,7 +109,7 @@ class Planner:
         names = list(FEATURE_SETS)
         if names.index(self.model.features) > names.index(richest := self.richest(size)):
             raise ScenepipeError(
-                f"model.features is {self.model.features}, but with this model and these pictures "
+                f"model.features is {self.model.features}, but with this model and these images "
                 f"and classes, nothing wider than {richest} fits in memory. Choose that, or auto."
             )
         return self.model.features, GIVEN

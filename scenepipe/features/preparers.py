@@ -1,4 +1,4 @@
-"""The two ways to prepare a picture for training: encode it, or only shrink it."""
+"""The two ways to prepare an image for training: encode it, or only shrink it."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -13,14 +13,14 @@ from PIL import Image
 from scenepipe.core.code_version import code_version
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.parallel import parallel_map
-from scenepipe.core.records import File, Picture
+from scenepipe.core.records import File, ImageRecord
 from scenepipe.features.encoder import Encoder, Engine
 from scenepipe.features.job import Job
 from scenepipe.features.trials import Encoded
-from scenepipe.networks.graphs import batched, passthrough
-from scenepipe.networks.tracing import session_for
-from scenepipe.pictures.decoding import LIBRARIES
-from scenepipe.pictures.preprocessing import Preprocessing
+from scenepipe.images.decoding import LIBRARIES
+from scenepipe.images.preprocessing import Preprocessing
+from scenepipe.models.onnx.graphs import batched, passthrough
+from scenepipe.models.onnx.tracing import session_for
 
 MAX_GRAPH_BYTES = 2_050_000_000
 BYTES = {"int8": 1, "fp32": 4}
@@ -57,7 +57,7 @@ class Ensemble:
         return sum(self.widths)
 
     @property
-    def last_taps(self) -> list[int]:
+    def last_layers(self) -> list[int]:
         counts = [len(encoder.outline.widths[self.features]) for encoder, _ in self.members]
         return list(accumulate(counts[:-1], initial=0))
 
@@ -74,11 +74,13 @@ class Ensemble:
         parts = [e.records(files, self.features, engine, change) for e, engine in self.members]
         return map(b"".join, zip(*parts, strict=True))
 
-    def encode(self, label: str, pictures: Sequence[Picture], change: str | None = None) -> Encoded:
+    def encode(
+        self, label: str, images: Sequence[ImageRecord], change: str | None = None
+    ) -> Encoded:
         job = self.members[0][0].job
-        records = job.stream(label, pictures, partial(self.records, change=change), leave=False)
-        features = np.frombuffer(b"".join(records), np.float32).reshape(len(pictures), -1)
-        return Encoded(pictures, features, self.widths, self.last_taps)
+        records = job.stream(label, images, partial(self.records, change=change), leave=False)
+        features = np.frombuffer(b"".join(records), np.float32).reshape(len(images), -1)
+        return Encoded(images, features, self.widths, self.last_layers)
 
     def graph(self) -> bytes:
         items = [encoder.graph(self.features, engine.precision) for encoder, engine in self.members]

@@ -1,1 +1,1 @@
-"""The one training loop and what surrounds it."""
+"""The trainer, and the stages that run it."""

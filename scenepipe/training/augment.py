@@ -1,4 +1,4 @@
-"""Random changes to training pictures. Import this only when needed: torchvision is slow."""
+"""Random changes to training images. Import this only when needed: torchvision is slow."""
 
 from collections.abc import Collection
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional
 
-from scenepipe.pictures.decoding import Pixels
+from scenepipe.images.decoding import Pixels
 
 MIN_CROP = 0.75  # Of each side.
 COLOUR_RANGE = 0.15
@@ -16,7 +16,7 @@ MIXUP_ALPHA = 0.1
 
 
 def changed(pixels: Pixels, parts: Collection[str], random: np.random.Generator) -> Pixels:
-    """One [H, W, 3] picture. torchvision's classes would draw once for a whole batch."""
+    """One [H, W, 3] image. torchvision's classes would draw once for a whole batch."""
     image, side = torch.from_numpy(pixels).permute(2, 0, 1), len(pixels)
     if "flip" in parts and random.random() < 0.5:
         image = functional.horizontal_flip(image)
@@ -33,6 +33,6 @@ def changed(pixels: Pixels, parts: Collection[str], random: np.random.Generator)
 
 
 def mixed(pixels: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Blends each of [N, H, W, 3] pictures, and its targets, with its neighbour."""
+    """Blends each of [N, H, W, 3] images, and its targets, with its neighbour."""
     images, targets = v2.MixUp(alpha=MIXUP_ALPHA)(pixels.permute(0, 3, 1, 2).float(), targets)
     return images.permute(0, 2, 3, 1), targets

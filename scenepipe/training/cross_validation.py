@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 from scenepipe.core.parallel import progress
 from scenepipe.core.records import Folded
-from scenepipe.datasets.dataset import Dataset, batches_of
-from scenepipe.splitting.folds import Fold
+from scenepipe.data.dataset import Dataset, batches_of
+from scenepipe.data.splits.folds import Fold
 from scenepipe.training.fitting import fit
 from scenepipe.training.setting import Setting
 
 Answers = dict[str, NDArray[np.generic]]
 
 
-def cross_validate(
+def cross_val_predict(
     data: Dataset, folds: Sequence[Fold], setting: Setting
 ) -> tuple[list[Folded], Answers]:
-    """The pictures that were scored, and a row of probabilities and of decisions for each."""
+    """The images that were scored, and a row of probabilities and of decisions for each."""
     scored, answers = [], []
     with progress("Folds", sum(len(fold.scored) for fold in folds), leave=False, delay=1) as bar:
         for number, fold in enumerate(folds, 1):

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from scenepipe.core.records import Epoch
-from scenepipe.datasets.calibration import Floats
-from scenepipe.datasets.dataset import Dataset
+from scenepipe.data.dataset import Dataset
+from scenepipe.models.calibration import Floats
 from scenepipe.training.loop import Loop
 from scenepipe.training.recipe import Recipe
 from scenepipe.training.resume import Checkpoint, storable
@@ -19,9 +19,9 @@ CLEAR_LEAD = 2  # In standard errors of the paired difference.
 @dataclass(frozen=True)
 class Trained:
     history: list[Epoch]
-    kept_epoch: int
+    best_epoch: int
     validation_logits: Floats
-    # Ridge's held-out scores of the training pictures and then validation, if the model has them.
+    # Ridge's held-out scores of the training images and then validation, if the model has them.
     ridge_scores: Floats | None = None
 
 
@@ -76,8 +76,8 @@ def _out_of_patience(history: list[Epoch], recipe: Recipe) -> bool:
 
 
 def _clearly_better(loop: Loop, validation: Dataset, first: Tensor, second: Tensor) -> bool:
-    """A few pictures cannot tell epochs apart, and the best of ten on them is mostly luck."""
-    targets = torch.from_numpy(loop.task.targets(validation.pictures)).float()
+    """A few images cannot tell epochs apart, and the best of ten on them is mostly luck."""
+    targets = torch.from_numpy(loop.task.targets(validation.images)).float()
     gains = loop.right(first, targets).float() - loop.right(second, targets).float()
     if loop.recipe.lifts:
         gains *= targets @ (1 / targets.sum(0).clamp(min=1))

@@ -1,13 +1,13 @@
-"""Fits a model to data sets. It knows no paths, so any subset of the pictures will do."""
+"""Fits a model to data sets. It knows no paths, so any subset of the images will do."""
 
 import ctypes
 import platform
 
-from scenepipe.datasets.dataset import Dataset
+from scenepipe.data.dataset import Dataset
+from scenepipe.training.fine_tuning import fit_whole_network
 from scenepipe.training.head import fit_head
 from scenepipe.training.setting import Fitted, Setting
 from scenepipe.training.thresholds import DIGITS, choose_thresholds
-from scenepipe.training.whole import fit_whole_network
 
 
 def fit(train: Dataset, validation: Dataset, setting: Setting) -> Fitted:
@@ -15,7 +15,7 @@ def fit(train: Dataset, validation: Dataset, setting: Setting) -> Fitted:
     method = fit_head if train.frozen else fit_whole_network
     loop, trained, network = method(train, validation, setting)
     task, logits = setting.task, trained.validation_logits
-    targets = task.targets(validation.pictures)
+    targets = task.targets(validation.images)
     calibration = task.calibrate(logits, targets, loop.targets)
     thresholds = choose_thresholds(loop, calibration(logits), targets, trained.ridge_scores)
     return Fitted(
@@ -23,7 +23,7 @@ def fit(train: Dataset, validation: Dataset, setting: Setting) -> Fitted:
         recipe=loop.recipe,
         hardware=loop.hardware,
         history=trained.history,
-        kept_epoch=trained.kept_epoch,
+        best_epoch=trained.best_epoch,
         validation_logits=logits,
         calibration=calibration,
         lift=loop.lift.numpy() if thresholds is None else task.lift_to(thresholds),

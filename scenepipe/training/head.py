@@ -1,6 +1,6 @@
 """The head on frozen features: a ridge classifier on all of them, corrected by a small network.
 
-Ridge suits wide features and few pictures, and a network suits many. The network reads the last
+Ridge suits wide features and few images, and a network suits many. The network reads the last
 layer's features, starts from ridge's answer, and learns from ridge's held-out scores how far to
 trust it.
 """
@@ -11,18 +11,18 @@ import numpy as np
 import torch
 from torch import nn
 
-from scenepipe.datasets.calibration import Calibration, Floats
-from scenepipe.datasets.dataset import Dataset, batches_of
-from scenepipe.datasets.ridge import Ridge, fit_ridge
-from scenepipe.networks.device import TRIAL_PICTURES, Hardware, head_dtype, trusted
-from scenepipe.networks.layers import Head, HeadInputs, RidgeScores
+from scenepipe.data.dataset import Dataset, batches_of
+from scenepipe.models.calibration import Calibration, Floats
+from scenepipe.models.device import TRIAL_IMAGES, Hardware, head_dtype, trusted
+from scenepipe.models.layers import Head, HeadInputs, RidgeScores
+from scenepipe.models.ridge import Ridge, fit_ridge
 from scenepipe.training.epochs import Trained
 from scenepipe.training.loop import Loop
-from scenepipe.training.recipe import MANY_PICTURES, decide
+from scenepipe.training.recipe import MANY_IMAGES, decide
 from scenepipe.training.setting import Setting
 
 ROWS_AT_ONCE, STATISTICS_ROWS = 256, 16_384
-MIN_TELLING, USUAL_TEMPERATURE = 8, 0.15  # Fewer pictures cannot calibrate ridge.
+MIN_TELLING, USUAL_TEMPERATURE = 8, 0.15  # Fewer images cannot calibrate ridge.
 
 
 def fit_head(
@@ -31,8 +31,8 @@ def fit_head(
     task, description = setting.task, train.description
     recipe = decide(setting.params, task, train)
     columns = description.last_columns
-    # Given many pictures and nothing but the last layer, the network does better alone.
-    with_ridge = len(columns) < sum(description.tap_widths) or len(train) < MANY_PICTURES
+    # Given many images and nothing but the last layer, the network does better alone.
+    with_ridge = len(columns) < sum(description.feature_widths) or len(train) < MANY_IMAGES
     ridge = (
         _calibrated_ridge(train, validation, setting, recipe.label_smoothing)
         if with_ridge
@@ -44,20 +44,20 @@ def fit_head(
 
     def new_head() -> Head:
         torch.manual_seed(recipe.seed)
-        prior = None if ridge else torch.from_numpy(task.prior(task.targets(train.pictures)))
+        prior = None if ridge else torch.from_numpy(task.prior(task.targets(train.images)))
         return Head(*statistics, len(task.classes), recipe.dropout, prior)
 
     statistics = _statistics(train, len(columns))
-    example = torch.from_numpy(train.first(TRIAL_PICTURES))
-    dtype = head_dtype(setting.device) if len(train) >= MANY_PICTURES else torch.float32
+    example = torch.from_numpy(train.first(TRIAL_IMAGES))
+    dtype = head_dtype(setting.device) if len(train) >= MANY_IMAGES else torch.float32
     hardware = trusted(Hardware(setting.device, dtype, setting.world), new_head(), example, True)
     loop = Loop(new_head(), train, task, recipe, hardware)
     trained = setting.train(loop, validation)
 
-    # Every choice is made, so the head that ships can learn from the validation pictures too.
+    # Every choice is made, so the head that ships can learn from the validation images too.
     final = Loop(new_head(), everything, task, recipe, hardware)
-    final.refit(trained.kept_epoch)
-    trained = replace(trained, ridge_scores=ridge.held_out if ridge else None)
+    final.refit(trained.best_epoch)
+    trained = replace(trained, ridge_scores=ridge.out_of_fold if ridge else None)
     inputs = HeadInputs(torch.from_numpy(columns), ridge_layer(ridge) if ridge else None)
     return loop, trained, nn.Sequential(inputs, final.network)
 
@@ -65,11 +65,11 @@ def fit_head(
 def _calibrated_ridge(
     train: Dataset, validation: Dataset, setting: Setting, smoothing: float
 ) -> Ridge:
-    task, targets = setting.task, setting.task.targets(train.pictures)
+    task, targets = setting.task, setting.task.targets(train.images)
     ridge = fit_ridge(train, validation, task, setting.cache)
     ridge = Ridge.from_bytes(setting.world.from_first(ridge.to_bytes()))  # CPUs differ in rounding.
-    scores = ridge.held_out[: len(train)]
-    # A class's only picture is wrong whenever it is held out, and tells nothing of new ones.
+    scores = ridge.out_of_fold[: len(train)]
+    # A class's only image is wrong whenever it is held out, and tells nothing of new ones.
     telling = ~targets[:, targets.sum(axis=0) == 1].any(axis=1)
     if telling.sum() < MIN_TELLING:
         ones = np.ones(len(task.classes), np.float32)
@@ -82,14 +82,14 @@ def ridge_layer(ridge: Ridge) -> RidgeScores:
 
 
 def _head_inputs(data: Dataset, ridge: Ridge | None) -> Dataset:
-    """What `HeadInputs` gives, but with each picture's held-out scores, and in memory."""
+    """What `HeadInputs` gives, but with each image's held-out scores, and in memory."""
     columns = data.description.last_columns
-    extra = ridge.held_out.shape[1] if ridge else 0
+    extra = ridge.out_of_fold.shape[1] if ridge else 0
     inputs: Floats = np.empty((len(data), len(columns) + extra), np.float32)
     for batch in batches_of(np.arange(len(data)), ROWS_AT_ONCE):
         inputs[batch, : len(columns)] = data.take(batch).take(columns, axis=1)
     if ridge:
-        inputs[:, len(columns) :] = ridge.held_out
+        inputs[:, len(columns) :] = ridge.out_of_fold
     return replace(data, take=inputs.__getitem__)
 
 
@@ -97,5 +97,5 @@ def _statistics(train: Dataset, width: int) -> tuple[torch.Tensor, torch.Tensor]
     features = torch.from_numpy(train.first(STATISTICS_ROWS)[:, :width])
     mean = features.mean(0)
     deviation = (features - mean).square_().mean(0).sqrt()
-    # A feature that never varies in training must not explode on a picture where it does.
+    # A feature that never varies in training must not explode on an image where it does.
     return mean, deviation.clamp(min=0.01 * deviation.mean().item() + 1e-8)

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.parallel import progress
 from scenepipe.core.records import Epoch
-from scenepipe.datasets.dataset import Dataset, Indices, batches_of
-from scenepipe.datasets.task import Task
-from scenepipe.networks.device import Hardware
+from scenepipe.data.dataset import Dataset, Indices, batches_of
+from scenepipe.models.device import Hardware
+from scenepipe.models.task import Task
 from scenepipe.training.optimiser import Optimiser, rate_share
 from scenepipe.training.recipe import Recipe
 
@@ -35,7 +35,7 @@ class Loop:
         self.hardware.place(self.network)
         self.optimiser = Optimiser(self.network, self.recipe)
         self.scaler = torch.GradScaler(self.device, enabled=self.hardware.dtype == torch.float16)
-        self.targets = self.task.targets(self.train.pictures)
+        self.targets = self.task.targets(self.train.images)
         # Small classes are lifted when deciding, not in the loss, so probabilities stay true.
         self.lift = torch.from_numpy(self.task.lift(self.targets, self.recipe.class_ratio))
         self.synchronised = self.network
@@ -50,7 +50,7 @@ class Loop:
         start = time.perf_counter()
         loss, right, seen = self.train_epoch(epoch)
         logits = self.outputs(self.network, validation, len(self.task.classes), "Validating")
-        targets = torch.from_numpy(self.task.targets(validation.pictures)).float()
+        targets = torch.from_numpy(self.task.targets(validation.images)).float()
         validation_loss = self.task.loss(logits, targets).item() / len(validation)
         self._require_finite(validation_loss)
         hits, sizes = self.right(logits, targets).float(), targets.sum(0)
@@ -73,13 +73,13 @@ class Loop:
             self.train_epoch(epoch, "Refitting with validation")
 
     def train_epoch(self, epoch: int, label: str = "Epoch") -> list[float]:
-        """Gives the summed loss, the right answers and the pictures, over all ranks."""
+        """Gives the summed loss, the right answers and the images, over all ranks."""
         # Each epoch seeds itself, so a resumed run draws what an unbroken one would.
         random = np.random.default_rng([self.recipe.seed, epoch])
         batches = batches_of(random.permutation(len(self.train)), self.recipe.batch_size)
         torch.manual_seed(int(random.integers(2**62)) + self.world.rank)
         shares = [batch[self.world.rank :: self.world.size] for batch in batches]
-        # Every rank must take part in every step. One with no picture borrows one, at no weight.
+        # Every rank must take part in every step. One with no image borrows one, at no weight.
         mine = [share if len(share) else batches[0][:1] for share in shares]
         steps_before, steps = (epoch - 1) * len(batches), self.recipe.epochs * len(batches)
 
@@ -109,13 +109,13 @@ class Loop:
             from scenepipe.training.augment import changed
 
             for position, index in enumerate(batch):
-                # Seeded by the picture, so neither threads nor ranks change what it gets.
+                # Seeded by the image, so neither threads nor ranks change what it gets.
                 random = np.random.default_rng([self.recipe.seed, epoch, index])
                 inputs[position] = changed(inputs[position], self.recipe.augment, random)
         return torch.from_numpy(inputs), torch.from_numpy(self.targets[batch]).float()
 
     def _step(self, inputs: Tensor, targets: Tensor, weight: float) -> Tensor:
-        """Returns the batch's summed loss, right answers and pictures."""
+        """Returns the batch's summed loss, right answers and images."""
         inputs, targets = inputs.to(self.device), targets.to(self.device)
         if "mixup" in self.recipe.augment:
             from scenepipe.training.augment import mixed
@@ -138,7 +138,7 @@ class Loop:
 
     @torch.no_grad()
     def outputs(self, network: nn.Module, data: Dataset, width: int, label: str) -> Tensor:
-        """For every picture, on every rank, each of which computes a share."""
+        """For every image, on every rank, each of which computes a share."""
         network.eval()
         mine = np.arange(self.world.rank, len(data), self.world.size)
         outputs = []

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.params import Section
-from scenepipe.datasets.dataset import Dataset
-from scenepipe.datasets.task import IMBALANCE, Task, is_uneven
-from scenepipe.runtime.card import Kind
+from scenepipe.data.dataset import Dataset
+from scenepipe.inference.card import Kind
+from scenepipe.models.task import IMBALANCE, Task, is_uneven
 
 Auto = Literal["auto"]
 Count = Annotated[int, Field(ge=1)]
@@ -44,7 +44,7 @@ class OperatingParams(Section):
             return None
         if not task.exclusive or len(task.classes) != 2:
             raise ScenepipeError(
-                "train.operating_point needs two classes, and one label for each picture. "
+                "train.operating_point needs two classes, and one label for each image. "
                 "Set its three values to none."
             )
         if len(goals) != 1 or self.class_name not in task.classes:
@@ -119,11 +119,11 @@ BATCH_SIZES: dict[Kind, tuple[int, int]] = {
     "simple_cnn": (32, 32),
 }
 MAX_WARMUP_EPOCHS = 2
-MANY_PICTURES = 6000  # With fewer, the head's network should stay near ridge's answer.
+MANY_IMAGES = 6000  # With fewer, the head's network should stay near ridge's answer.
 
 
 def decide(params: TrainParams, task: Task, train: Dataset, batch_norm: bool = False) -> Recipe:
-    inputs, targets = train.description, task.targets(train.pictures)
+    inputs, targets = train.description, task.targets(train.images)
     kind, (smallest, largest) = inputs.kind, BATCH_SIZES[inputs.kind]
     auto = {name: values[kind] for name, values in AUTO.items()} | {
         "batch_size": min(max(smallest, len(targets) // STEPS_PER_EPOCH), largest),
@@ -139,19 +139,21 @@ def decide(params: TrainParams, task: Task, train: Dataset, batch_norm: bool = F
 
     if kind == "head":
         steadiness = (chosen("batch_size") / 128) ** 0.5  # Small batches are noisy.
-        evidence = min(max(0.25, len(targets) / MANY_PICTURES), 1)
+        evidence = min(max(0.25, len(targets) / MANY_IMAGES), 1)
         auto["learning_rate"] = round(auto["learning_rate"] * steadiness * evidence, 6)
     if is_uneven(targets) or not task.exclusive:
         auto["label_smoothing"] = 0.0  # It would drown a small class's evidence.
     values = {name: chosen(name) for name in asked}
 
     def augments(name: str, on: bool | Auto) -> bool:
-        return kind == "fine_tune" and name not in inputs.harmful_changes if on == "auto" else on
+        return (
+            kind == "fine_tune" and name not in inputs.harmful_augmentations if on == "auto" else on
+        )
 
     augment = [name for name, on in params.augment if augments(name, on)]
     if kind == "head" and augment:
         raise ScenepipeError(
-            f"train.augment.{augment[0]} changes pixels, but a frozen backbone sees each picture "
+            f"train.augment.{augment[0]} changes pixels, but a frozen backbone sees each image "
             "once. Set model.frozen to false, or leave it at auto."
         )
     if kind != "fine_tune" and params.blocks != "all":
@@ -160,7 +162,7 @@ def decide(params: TrainParams, task: Task, train: Dataset, batch_norm: bool = F
         )
     if params.class_weights == "balanced" and not task.exclusive:
         raise ScenepipeError(
-            "train.class_weights: balanced needs one label for each picture. Set it to auto: each "
+            "train.class_weights: balanced needs one label for each image. Set it to auto: each "
             "of several labels gets its own threshold."
         )
     values |= {"augment": augment, "operating_point": params.operating_point.point(task)}

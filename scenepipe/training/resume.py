@@ -14,8 +14,8 @@ from torch import Tensor
 
 from scenepipe.core.code_version import code_version
 from scenepipe.core.files import replacing
-from scenepipe.datasets.dataset import Dataset
-from scenepipe.networks.distributed import World
+from scenepipe.data.dataset import Dataset
+from scenepipe.models.distributed import World
 from scenepipe.training.loop import Loop
 
 State = dict[str, dict[str, Tensor]]

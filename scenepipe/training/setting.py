@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from scenepipe.core.cache import Cache
 from scenepipe.core.records import Epoch
-from scenepipe.datasets.calibration import Calibration, Floats
-from scenepipe.datasets.dataset import Dataset
-from scenepipe.datasets.task import Task
-from scenepipe.networks.device import Hardware
-from scenepipe.networks.distributed import World
-from scenepipe.networks.summary import layer_table
+from scenepipe.data.dataset import Dataset
+from scenepipe.models.calibration import Calibration, Floats
+from scenepipe.models.device import Hardware
+from scenepipe.models.distributed import World
+from scenepipe.models.summary import layer_table
+from scenepipe.models.task import Task
 from scenepipe.training.epochs import Trained, run_epochs
 from scenepipe.training.loop import Loop
 from scenepipe.training.recipe import Recipe, TrainParams
@@ -48,8 +48,8 @@ class Fitted:
     recipe: Recipe
     hardware: Hardware
     history: list[Epoch]
-    kept_epoch: int
-    validation_logits: Floats  # From a fit that had not seen these pictures.
+    best_epoch: int
+    validation_logits: Floats  # From a fit that had not seen these images.
     calibration: Calibration
     lift: Floats  # Added to calibrated logits for the decision.
     thresholds: list[float] | None = None  # The same as probabilities, where the lift is a choice.

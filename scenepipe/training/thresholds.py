@@ -1,12 +1,12 @@
-"""Chooses from held-out pictures the probability from which each class is named."""
+"""Chooses from held-out images the probability from which each class is named."""
 
 import math
 
 import numpy as np
 
-from scenepipe.datasets.calibration import Floats
-from scenepipe.datasets.label_calibration import sigmoid
-from scenepipe.datasets.task import Targets
+from scenepipe.models.calibration import Floats
+from scenepipe.models.label_calibration import sigmoid
+from scenepipe.models.task import Targets
 from scenepipe.training.loop import Loop
 from scenepipe.training.recipe import OperatingPoint
 
@@ -43,7 +43,7 @@ def choose_thresholds(
 
 
 def _stand_ins(ridge_scores: Floats, logits: Floats) -> Floats | None:
-    """The logits that the training pictures would get if they were new, going by ridge's scores.
+    """The logits that the training images would get if they were new, going by ridge's scores.
 
     A small validation set cannot place a threshold, but it can show how the two relate.
     """
@@ -60,7 +60,7 @@ def _stand_ins(ridge_scores: Floats, logits: Floats) -> Floats | None:
 def _for_best_f1(logits: Floats, targets: Targets) -> Floats:
     """Half of each label's best F1, where true probabilities reach it (Lipton and others, 2014).
 
-    That moves far less with the pictures than the threshold which happens to be best on them.
+    That moves far less with the images than the threshold which happens to be best on them.
     """
     thresholds = np.full(targets.shape[1], SAFE_THRESHOLD, np.float32)
     present = targets.sum(axis=0)
@@ -76,14 +76,14 @@ def _margin_for(sensitivity: float, members: Floats, others: Floats) -> Floats:
     if not len(members):
         return np.zeros((), np.float32)
     margin = np.quantile(members, 1 - sensitivity, method="weibull")
-    # Down to the next picture of the other class, more members are found at no cost.
+    # Down to the next image of the other class, more members are found at no cost.
     below = others[others < margin]
     return np.asarray((margin + below.max()) / 2 if len(below) else margin)
 
 
 def _too_few(point: OperatingPoint, name: str, count: int, needed: int) -> str:
     return (
-        f"A {point.measure} of {point.value:g} takes {needed:,} held-out pictures of {name} to "
+        f"A {point.measure} of {point.value:g} takes {needed:,} held-out images of {name} to "
         f"place, and there are {count:,}. The threshold finds them all, but expect only about "
         f"{count / (count + 1):.2f} on new ones."
     )

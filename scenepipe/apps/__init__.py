@@ -1,1 +1,0 @@
-"""The command line, and making and upgrading projects."""

@@ -1,0 +1,165 @@
+"""Classifies the files, folders and zips of a command line, and goes on past bad ones."""
+
+import io
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from PIL import Image
+from tqdm import tqdm
+
+from scenepipe.cli.entries import Entry
+from scenepipe.cli.sorting import Sorter
+from scenepipe.core.errors import PictureError, ScenepipeError, printable
+from scenepipe.core.parallel import parallel_map, progress, two_step_map
+from scenepipe.images.decoding import Pixels, named_like_an_image
+from scenepipe.images.source import open_source
+from scenepipe.inference.classifier import Classifier
+from scenepipe.inference.prediction import Prediction
+
+DEFAULT_STEP = 1.0  # Seconds between the frames of a video.
+FRAME_QUALITY = 95
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    entry: Entry
+    pixels: Pixels | PictureError
+    time: float | None = None
+    frame: bytes | None = None  # As a JPEG, if it is to be sorted.
+
+
+class Batch:
+    def __init__(
+        self, inputs: list[Path], every: float | None = None, sorter: Sorter | None = None
+    ) -> None:
+        """`failures` starts with the inputs that do not exist or cannot be listed."""
+        self.failures = 0
+        self.predicted = 0
+        self._every, self._sorter = every, sorter
+        self._entries: list[Entry] = []
+        for path in inputs:
+            try:
+                self._entries += self._entries_of(path)
+            except ScenepipeError as error:
+                self._report(str(error))
+            except OSError as error:
+                self._report(f"{error.filename or path}: cannot be read ({error.strerror})")
+        self.path_width = max((len(entry.shown) for entry in self._entries), default=0)
+        self.has_video = any(entry.is_video for entry in self._entries)
+
+    def _entries_of(self, path: Path) -> Iterator[Entry]:
+        if not stat.S_ISDIR(path.stat().st_mode) and path.suffix.lower() != ".zip":
+            yield Entry(None, str(path))
+            return
+        source = open_source(path)
+        names = self._without_sorted(path, source.files)
+        if source.notice:
+            self._report(source.notice, failure=False)
+        for entry in (Entry(source, name) for name in names):
+            if entry.is_video and self._every is None:  # Phones keep clips among their photos.
+                self._report(f"Skipped {entry.shown}: a video; --every 1 reads it", failure=False)
+            else:
+                yield entry
+
+    def _without_sorted(self, folder: Path, names: list[str]) -> list[str]:
+        """Where the copies go into an input, another run must not take them for new images."""
+        root = folder.resolve()
+        targets = [target.resolve() for target in self._sorter.folders] if self._sorter else []
+        inside = tuple(f"{t.relative_to(root).as_posix()}/" for t in targets if root in t.parents)
+        kept = [name for name in names if not name.startswith(inside)]
+        if left_out := len(names) - len(kept):
+            note = f"Skipped {left_out:,} files of {folder} that are in the folders of --sort-into."
+            self._report(note, failure=False)
+        return kept
+
+    def _report(self, message: str, failure: bool = True) -> None:
+        self.failures += failure
+        tqdm.write(printable(f"Error: {message}" if failure else message), sys.stderr)
+
+    def predict(self, classifier: Classifier, show_progress: bool) -> Iterator[Prediction]:
+        with progress("Predicting", len(self) if show_progress else 0, leave=False) as bar:
+            if self.has_video:  # Nobody knows how many frames are to come.
+                bar.total = None
+            for prepared, result in self._results(classifier):
+                bar.update()
+                if isinstance(result, Prediction):
+                    self.predicted += 1
+                    self._sort(prepared, result)
+                    yield result
+                else:
+                    self._report_unread(prepared.entry, result)
+        if not self.predicted and not self.failures:
+            self._report("no images were found.")
+
+    def _results(
+        self, classifier: Classifier
+    ) -> Iterator[tuple[_Prepared, Prediction | PictureError]]:
+        finish = partial(_classified, classifier)
+        for are_videos, group in groupby(self._entries, lambda entry: entry.is_video):
+            if are_videos:
+                yield from parallel_map(finish, self._frames(classifier, list(group)))
+            else:
+                yield from two_step_map(partial(_image, classifier), finish, list(group))
+
+    def _frames(self, classifier: Classifier, videos: Sequence[Entry]) -> Iterator[_Prepared]:
+        """Each is shrunk at once, so that no queue of whole frames fills the memory."""
+        from scenepipe.inference.video import sampled_frames  # Images need no OpenCV.
+
+        every = DEFAULT_STEP if self._every is None else self._every
+        for entry in videos:
+            try:
+                with entry.open() as file:
+                    for time, frame in sampled_frames(file, every):
+                        kept = _jpeg(frame) if self._sorter else None
+                        yield _Prepared(entry, classifier.pixels(frame), time, kept)
+            except PictureError as error:
+                yield _Prepared(entry, error)
+
+    def _sort(self, prepared: _Prepared, prediction: Prediction) -> None:
+        if self._sorter is None:
+            return
+        entry = prepared.entry
+        if prepared.frame:
+            name = f"{Path(entry.name).stem}-{prepared.time:09.3f}s.jpg"
+            self._sorter.place(prediction, name, prepared.frame, None)
+            return
+        try:
+            self._sorter.place(prediction, entry.name, entry.read(), entry.on_disk)
+        except PictureError as error:  # It has gone since it was classified.
+            self._report_unread(entry, error)
+
+    def _report_unread(self, entry: Entry, error: PictureError) -> None:
+        if entry.source is None or entry.is_video or named_like_an_image(entry.path):
+            self._report(f"{entry.shown}: {error}")
+        else:  # Notes and sidecar files lie in most folders of photos.
+            self._report(f"Skipped {entry.shown}: {error}", failure=False)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def _image(classifier: Classifier, entry: Entry) -> _Prepared:
+    try:
+        return _Prepared(entry, classifier.pixels(entry.read()))
+    except PictureError as error:
+        return _Prepared(entry, error)
+
+
+def _classified(
+    classifier: Classifier, prepared: _Prepared
+) -> tuple[_Prepared, Prediction | PictureError]:
+    if isinstance(prepared.pixels, PictureError):
+        return prepared, prepared.pixels
+    prediction = classifier.classify(prepared.pixels, prepared.entry.shown)
+    return prepared, replace(prediction, time=prepared.time)
+
+
+def _jpeg(frame: Pixels) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(frame).save(file, "JPEG", quality=FRAME_QUALITY)
+    return file.getvalue()

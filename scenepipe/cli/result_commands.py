@@ -1,0 +1,98 @@
+"""The commands that score models."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from scenepipe.core.errors import ScenepipeError, printable
+
+app = typer.Typer()
+HEAD_BYTES = 4096  # A page's signature is among its first.
+
+
+class On(StrEnum):
+    test = "test"
+    validation = "validation"
+    folds = "folds"
+
+
+@app.command()
+def evaluate(
+    model: Annotated[Path, Argument(help="A model.onnx, such as data/04_model/model.onnx.")],
+    data: Annotated[Path, Argument(help="A folder or a zip of labelled images.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with every class.")] = False,
+    report: Annotated[Path | None, Option(help="Write the report to this HTML file.")] = None,
+    whole: Annotated[
+        bool, Option("--all", help="Score all of DATA, even if it has a test set.")
+    ] = False,
+    labels: Annotated[str | None, Option(help="folders, names, or a table's path in DATA.")] = None,
+    label_column: Annotated[str | None, Option(help="The table's column of labels.")] = None,
+    group_column: Annotated[str | None, Option(help="Its column of groups, or none.")] = None,
+) -> None:
+    """Score a model on any labelled images."""
+    import json
+
+    from scenepipe.evaluation import external_text
+    from scenepipe.evaluation.external import score_external
+    from scenepipe.inference.classifier import Classifier
+    from scenepipe.models.task import task_of
+
+    if report:
+        _check_replaceable(report)
+    classifier = Classifier.load(model)
+    given = {"labels": labels, "label_column": label_column, "group_column": group_column}
+    asked = {name: value for name, value in given.items() if value}
+    result, left_out, source = score_external(classifier, model, data, asked, whole)
+    if as_json:
+        print(json.dumps(external_text.as_json(result, left_out), indent=2))
+    else:
+        lines = external_text.as_lines(result, left_out, task_of(classifier.description))
+        print("\n".join(map(printable, lines)))
+    if report:
+        from scenepipe.core.files import write_bytes
+        from scenepipe.report.external import external_page
+
+        page = external_page(result, classifier, source, left_out.notices)
+        _check_replaceable(report)  # Something may have been saved there during a long run.
+        write_bytes(report.resolve(), page)
+        typer.echo(printable(f"Open {report}."), err=True)
+
+
+def _check_replaceable(page: Path) -> None:
+    from scenepipe.report.page import SIGNATURE
+
+    if page.is_file():
+        with page.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+        if not head or SIGNATURE in head:
+            return
+    if page.exists():
+        raise ScenepipeError(
+            f"--report would overwrite {page}, which is not an earlier report. Choose another name."
+        )
+
+
+@app.command()
+def compare(
+    first: Annotated[str, Argument(help="A DVC experiment, a git revision or `workspace`.")],
+    others: Annotated[list[str], Argument(help="One or more that may be better.")],
+    on: Annotated[
+        On | None, Option(help="The images to compare on. By default test, or else the folds.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, with every image.")] = False,
+) -> None:
+    """Tell whether one experiment really beats another."""
+    import json
+
+    from scenepipe.core.paths import CROSS_VALIDATION
+    from scenepipe.evaluation import compare as comparing
+    from scenepipe.evaluation.compare_text import describe
+    from scenepipe.evaluation.experiments import load_experiment
+
+    baseline = load_experiment(first, CROSS_VALIDATION if on == On.folds else on)
+    runs = [load_experiment(name, baseline.scored) for name in others]
+    result = comparing.compare(baseline, *runs)
+    print(json.dumps(result, indent=2) if as_json else "\n".join(map(printable, describe(result))))

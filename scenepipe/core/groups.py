@@ -1,0 +1,113 @@
+"""The one definition of a group: images that must stay together.
+
+They share a declared group, or are duplicates or near-duplicates, directly or through others.
+Splits, folds, out-of-fold scores, thresholds and intervals all count groups by `group_ids`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from scenepipe.core.records import ImageRecord
+
+P = TypeVar("P", bound=ImageRecord)
+NO_KEY = ("", None)
+
+
+def group_ids(images: Sequence[ImageRecord]) -> list[int]:
+    """A number for each image, shared by the members of a group."""
+    return linked_ids([(image.copy_id, image.family, image.group) for image in images])
+
+
+def with_group_keys(images: Sequence[P]) -> list[P]:
+    """Each `group` becomes its members' lowest content hash, which names no patient.
+
+    `group_ids` then gives the same groups for any subset, even without an image that links two.
+    """
+    ids = group_ids(images)
+    keys: dict[int, str] = {}
+    for image, group in zip(images, ids, strict=True):
+        keys[group] = min(keys.get(group, image.sha256), image.sha256)
+    return [
+        replace(image, group=keys[group][:16]) for image, group in zip(images, ids, strict=True)
+    ]
+
+
+def linked_ids(keys: Sequence[Iterable[object]]) -> list[int]:
+    """Joins the rows that have the same key in any column. An empty key joins nothing."""
+    first: dict[tuple[int, object], int] = {}
+    links = [
+        (earlier, index)
+        for index, row in enumerate(keys)
+        for column, key in enumerate(row)
+        if key not in NO_KEY and (earlier := first.setdefault((column, key), index)) != index
+    ]
+    return cluster_ids(len(keys), links)
+
+
+def distinct(images: Iterable[P]) -> list[P]:
+    """One image from each set of copies. Content decides which, so names play no part."""
+    kept: dict[str, P] = {}
+    for image in images:
+        key = image.copy_id or image.sha256
+        if key not in kept or image.sha256 < kept[key].sha256:
+            kept[key] = image
+    return list(kept.values())
+
+
+Link = tuple[int, int]
+
+
+class Clusters:
+    """Things numbered from 0. A cluster's id is the lowest number in it."""
+
+    def __init__(self, ids: Iterable[int]) -> None:
+        self._parent = list(ids)
+
+    def root(self, index: int) -> int:
+        parent = self._parent
+        while parent[index] != index:
+            parent[index] = parent[parent[index]]
+            index = parent[index]
+        return index
+
+    def ids(self) -> list[int]:
+        return [self.root(index) for index in range(len(self._parent))]
+
+    def join(self, first: int, second: int) -> bool:
+        """Whether the two were apart."""
+        low, high = sorted((self.root(first), self.root(second)))
+        self._parent[high] = low
+        return low != high
+
+    def join_confirmed(
+        self, links: Sequence[Link], confirm: Callable[[list[int]], Iterable[bool]]
+    ) -> list[Link]:
+        """Join by the links that hold, and return those used. `confirm` takes their positions.
+
+        Confirming is slow, so each batch has only the links that are needed if all of them hold.
+        A cluster's links come together, so what `confirm` has just read is still at hand.
+        """
+        used: list[Link] = []
+        waiting = list(range(len(links)))
+        while waiting := [p for p in waiting if self.root(links[p][0]) != self.root(links[p][1])]:
+            hoped = Clusters(self._parent)
+            batch: list[int] = []
+            spare: list[int] = []
+            for position in waiting:
+                (batch if hoped.join(*links[position]) else spare).append(position)
+            batch.sort(key=lambda position: hoped.root(links[position][0]))
+            for position, holds in zip(batch, confirm(batch), strict=True):
+                if holds:
+                    self.join(*links[position])
+                    used.append(links[position])
+            waiting = spare
+        return used
+
+
+def cluster_ids(count: int, links: Iterable[Link]) -> list[int]:
+    """For each of `count` things, the lowest index among those that it is linked to."""
+    clusters = Clusters(range(count))
+    for link in links:
+        clusters.join(*link)
+    return clusters.ids()

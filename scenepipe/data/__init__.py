@@ -1,0 +1,1 @@
+"""From a source to labelled, split images and their stored inputs."""

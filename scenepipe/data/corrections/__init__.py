@@ -1,0 +1,1 @@
+"""corrections.csv: label changes that follow an image's content."""

@@ -1,0 +1,121 @@
+"""Decides whether two images differ only as encoders and resamplers make images differ.
+
+Those leave small errors everywhere, in proportion to the local contrast. Different images that
+look alike differ in another way: sharply in one place, where an object is or has moved, or in
+their fine texture. The limits here were fitted on training photos and their re-encoded copies.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.int64]
+DETAIL_SIDE = 128
+# Images whose levels spread less than this, as very dark ones do, all lie within an encoder's
+# errors of each other. Only their shapes tell them apart.
+FAINT = 8.0
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def _around(planes: Floats, operation: int, reach: int = 1) -> Floats:
+    """An OpenCV morphology of each of [N, H, W] planes, over `reach` pixels each way."""
+    rows = np.arange(-reach, planes.shape[1] + reach)
+    padded = planes.take(rows, axis=1, mode="clip")  # So no plane reaches into the next.
+    square = np.ones((2 * reach + 1,) * 2, np.uint8)
+    result = cv2.morphologyEx(padded.reshape(-1, planes.shape[2]), operation, square)
+    return np.asarray(result, np.float32).reshape(padded.shape)[:, reach:-reach]
+
+
+def _contrast(first: Floats, second: Floats) -> Floats:
+    """The range of levels around each pixel, in whichever image has less."""
+    return np.minimum(_around(first, cv2.MORPH_GRADIENT), _around(second, cv2.MORPH_GRADIENT))
+
+
+def _diffuse(first: Floats, second: Floats, floor: float, limit: float) -> NDArray[np.bool_]:
+    """For each pair of grey planes: is the error small on the whole, and nowhere an outlier?"""
+    contrast, difference = _contrast(first, second), first - second
+    # JPEG rounds the level of flat areas. Only images with edges can afford to forgive that.
+    offset = np.median(difference, axis=(1, 2), keepdims=True)
+    level = np.abs(offset).ravel() <= 1.2 + 0.03 * contrast.max(axis=(1, 2))
+    # An edge rings throughout its JPEG block.
+    nearby = _around(contrast, cv2.MORPH_DILATE, reach=first.shape[1] // 32 + 1)
+    scale = 10 + np.maximum(contrast, 0.6 * nearby) + 0.5 * contrast.mean((1, 2), keepdims=True)
+    error = np.abs(difference - offset) / scale
+    typical, worst = error.mean(axis=(1, 2)), error.max(axis=(1, 2))
+    return level & (typical <= limit) & (worst <= floor + 10 * typical)
+
+
+def could_be_copies(first: Floats, second: Floats) -> NDArray[np.bool_]:
+    """A lenient test of pairs of grey fingerprints, each [N, side, side]."""
+    if not len(first):
+        return np.zeros(0, np.bool_)
+    return _diffuse(first, second, floor=0.1, limit=0.07)
+
+
+def plainly_flipped(originals: Floats, flipped: Floats, versions: Floats) -> NDArray[np.bool_]:
+    """Fingerprints that are far apart, and equal after a flip. Lookalikes face the same way."""
+    far_apart = np.abs(originals - versions).mean(axis=(1, 2)) > 8
+    return far_apart & (np.abs(flipped - versions).max(axis=(1, 2)) < 2.5)
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    first, second = first - first.mean(), second - second.mean()
+    return float((first * second).mean() / (first.std() * second.std() + 1e-6))
+
+
+def _detail(grey: Floats, width: int) -> Floats:
+    return grey - cv2.blur(grey, (width, width), borderType=cv2.BORDER_REPLICATE)
+
+
+def _same_texture(first: Floats, second: Floats) -> bool:
+    details = [_detail(grey, 3) for grey in (first, second)]
+    smooth = min(float(detail.std()) for detail in details) < 0.45
+    return _correlation(first, second) > 0.6 and (smooth or _correlation(*details) > 0.4)
+
+
+def _same_shading(first: Floats, second: Floats) -> bool:
+    """An encoder's errors cancel out over a larger area. Those of a lookalike do not."""
+    width = max(2, len(first) / 25)
+    broad = [cv2.GaussianBlur(grey, (0, 0), width) for grey in (first, second)]
+    busy = np.median(_contrast(first[None], second[None]))
+    if (broad[0] - broad[1]).std() > 0.75 + 0.08 * busy:
+        return False
+    if min(first.std(), second.std()) > FAINT:
+        return True
+    shapes = (
+        cv2.GaussianBlur(grey, (0, 0), 1) - shading
+        for grey, shading in zip((first, second), broad, strict=True)
+    )
+    return _correlation(*shapes) > 0.6
+
+
+def _same_colours(first: Floats, second: Floats) -> bool:
+    greys = first @ LUMA, second @ LUMA
+    tints = [
+        np.moveaxis(p - g[..., None], 2, 0) for p, g in zip((first, second), greys, strict=True)
+    ]
+    contrast, difference = _contrast(*tints), np.abs(tints[0] - tints[1])
+    busy = _contrast(greys[0][None], greys[1][None]).mean()
+    return bool(
+        (difference <= 8 + 0.2 * busy + 0.5 * contrast).all()
+        and difference.mean() <= 1.5 + 0.1 * busy + 0.1 * contrast.mean()
+    )
+
+
+def same_image(first: Image.Image, second: Image.Image) -> bool:
+    def both(side: int) -> list[Floats]:
+        method = Image.Resampling.BILINEAR
+        return [np.asarray(i.resize((side, side), method), np.float32) for i in (first, second)]
+
+    # At half the smaller image's size, the choice of resampler hardly shows.
+    side = max(16, min(DETAIL_SIDE, min(*first.size, *second.size) // 2))
+    fine = both(side)
+    greys = [pixels[None] @ LUMA for pixels in fine]
+    return np.array_equal(fine[0], fine[1]) or bool(
+        _diffuse(greys[0], greys[1], floor=0.15, limit=0.09)[0]
+        and _same_texture(greys[0][0], greys[1][0])
+        and _same_shading(greys[0][0], greys[1][0])
+        and _same_colours(*both(max(8, side // 3)))
+    )

@@ -1,0 +1,1 @@
+"""Label readers: class folders, file names and tables."""

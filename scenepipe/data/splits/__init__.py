@@ -1,0 +1,1 @@
+"""Stratified group splits and folds."""

@@ -1,0 +1,115 @@
+"""What a user should know about a split. The split stage and the report say the same."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from scenepipe.core.errors import some
+from scenepipe.core.groups import distinct, group_ids
+from scenepipe.core.records import Assignment, Cause, SplitName, natural_order
+from scenepipe.data.corrections.decisions import is_unlabelled
+from scenepipe.data.splits.params import SplitParams
+
+FAR_OFF = 1.5  # Times a set's share, either way.
+SEVERAL_LABELS = "If an image can have several labels, set `data.task: multi`."
+SENTENCES = {
+    Cause.COPY_OF_HELD_OUT: "Leakage removed: copies of test or validation images are excluded",
+    Cause.VERSION_OF_HELD_OUT: (
+        "Leakage removed: mirrored, turned or cropped versions of test or validation images "
+        "are excluded"
+    ),
+    Cause.GROUP_OF_HELD_OUT: "Leakage removed: images of test or validation groups are excluded",
+    Cause.CONFLICTING_LABELS: "Identical images with different labels are kept out of training",
+    Cause.SPARE_COPY: "A test or validation image counts once, so its other copies are excluded",
+    Cause.CORRECTION: "Images are excluded in corrections.csv",
+}
+
+
+def classes_in(rows: Iterable[Assignment], *sets: SplitName) -> set[str]:
+    return {name for row in rows if row.split in sets for name in row.labels}
+
+
+def listed(classes: set[str]) -> str:
+    return some(sorted(classes, key=natural_order))
+
+
+def split_notices(rows: list[Assignment]) -> list[str]:
+    notices = []
+    trained = classes_in(rows, SplitName.TRAIN)
+    if alone := listed(trained - classes_in(rows, SplitName.VALIDATION, SplitName.TEST)):
+        notices.append(
+            f"All images of these classes go to training, so no score covers them: {alone}."
+        )
+    if lost := listed(classes_in(rows, SplitName.EXCLUDED) - trained):
+        notices.append(f"Every image of these classes is excluded: {lost}.")
+    return notices + _exclusion_notices(rows) + _added_label_notices(rows)
+
+
+def _exclusion_notices(rows: list[Assignment]) -> list[str]:
+    """Each excluded image counts under its first cause, so the parts add up to the total."""
+    counts = Counter(row.causes[0] for row in rows if row.split == SplitName.EXCLUDED)
+    may_want_several = all(len(row.labels) == 1 for row in rows if not is_unlabelled(row))
+    hints = {Cause.CONFLICTING_LABELS: f" {SEVERAL_LABELS}" if may_want_several else ""}
+    notices = [
+        f"{sentence} ({counts[cause]:,}).{hints.get(cause, '')}"
+        for cause, sentence in SENTENCES.items()
+        if counts[cause]
+    ]
+    in_test = (row for row in rows if row.split == SplitName.TEST)
+    if staying := sum(Cause.CONFLICTING_LABELS in row.causes for row in in_test):
+        notices.append(
+            "The supplied test set stays whole, with its images whose copies have different "
+            f"labels ({staying:,})."
+        )
+    return notices
+
+
+def _added_label_notices(rows: list[Assignment]) -> list[str]:
+    added = [row for row in rows if is_unlabelled(row) and row.split != SplitName.EXCLUDED]
+    if not added:
+        return []
+    tested = sum(row.split == SplitName.TEST for row in added)
+    notice = f"corrections.csv labels {len(added):,} images, with {tested:,} in the test set."
+    if biased := sum(not row.testable for row in added):
+        notice += (
+            f" The model may have chosen or suggested {biased:,}, so those are never tested on."
+        )
+    if not any(row.testable for row in rows if row.split != SplitName.EXCLUDED):
+        notice += (
+            " For an honest score, label some of the images that `scenepipe review` draws at "
+            "random."
+        )
+    return [notice]
+
+
+def share_notices(rows: list[Assignment], params: SplitParams) -> list[str]:
+    """The shares that were reached, where groups or versions had a say in them."""
+    shares = params.shares(rows)
+    divided = distinct(
+        row
+        for row in rows
+        if row.supplied_split == SplitName.TRAIN and row.split != SplitName.EXCLUDED
+    )
+    largest = max(Counter(group_ids(divided)).values(), default=1)
+    if not shares or largest == 1:
+        return []
+    asked = {SplitName.TRAIN: 1.0}
+    for name, share in shares.items():
+        asked[name] = share * asked[SplitName.TRAIN]
+        asked[SplitName.TRAIN] -= asked[name]
+    sizes = Counter(row.split for row in divided)
+    reached = {name: sizes[name] / len(divided) for name in SplitName if name in asked}
+    far_off = any(not 1 / FAR_OFF < reached[name] / asked[name] < FAR_OFF for name in asked)
+    grouped = any(row.group for row in divided)
+    if not grouped and not far_off:
+        return []
+
+    kind = "group" if grouped else "set of versions"
+    found = ", ".join(f"{share:.0%} {name}" for name, share in reached.items())
+    wanted = ", ".join(f"{asked[name]:.0%}" for name in reached)
+    notice = f"With each {kind} on one side, the shares are {found}"
+    if not far_off:
+        return [f"{notice} (asked for: {wanted})."]
+    return [
+        f"{notice}, which is far from the {wanted} asked for. The largest {kind} has "
+        f"{largest:,} of {len(divided):,} images. Add images that are unrelated to the others."
+    ]

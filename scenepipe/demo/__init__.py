@@ -1,1 +1,0 @@
-"""Data to try the pipeline on: the drawn sample, and the Intel photos."""

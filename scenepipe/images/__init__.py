@@ -1,0 +1,1 @@
+"""Sources of images, and the one way to decode and preprocess them."""

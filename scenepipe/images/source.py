@@ -1,0 +1,224 @@
+"""A folder or a zip of files, read in place. Nothing is ever extracted or changed."""
+
+import hashlib
+import os
+import posixpath
+import stat
+import uuid
+import weakref
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from scenepipe.core.errors import PictureError, ScenepipeError, printable
+from scenepipe.core.records import File
+from scenepipe.images.zips import SharedFile, entry_name, unreadable_name
+
+MAX_FILE_BYTES = 1_000_000_000
+MAX_EXPANSION = 100  # A zip may unpack to this many times its size, or to MAX_FILE_BYTES.
+SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+
+
+def is_ignored(name: str) -> bool:
+    return name.startswith(".") or name.lower() in SYSTEM_NAMES
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise PictureError(f"file too large: {size:,} bytes; the limit is {MAX_FILE_BYTES:,}")
+
+
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder or a link to one" if stat.S_ISDIR(status.st_mode) else "a special file"
+            raise PictureError(f"not an image: {kind}")
+        check_size(status.st_size)
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise PictureError(f"cannot be read: {error.strerror}") from None
+
+
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    folders: set[str] = set()
+    for path in paths:
+        while (path := posixpath.dirname(path)) and path not in folders:
+            folders.add(path)
+    return folders
+
+
+class Source(ABC):
+    def __init__(self, location: Path, zip_encoding: str | None = None) -> None:
+        self.location = location
+        self.notice = ""  # What a user should know about the names in `files`.
+        self._zip_encoding = zip_encoding
+        self._opening = uuid.uuid4()
+
+    @property
+    @abstractmethod
+    def _listing(self) -> Collection[str]:
+        """Files, and folders with a slash at the end, without hidden and system ones."""
+
+    @cached_property
+    def files(self) -> list[str]:
+        """Sorted paths with forward slashes, without hidden and system files."""
+        return sorted(path for path in self._listing if not path.endswith("/"))
+
+    def empty_folders(self) -> list[str]:
+        """Those that hold none of `files`, at any depth."""
+        return sorted(_folders_of(self._listing) - _folders_of(self.files))
+
+    @abstractmethod
+    def read(self, path: str) -> bytes: ...
+
+    def linked_folders(self) -> list[str]:
+        return []
+
+    def read_listed(self, file: File) -> bytes:
+        """A file that a table lists. Results are kept by content hash, so it must still match."""
+        try:
+            data = self.read(file.file_path)
+            if hashlib.sha256(data).hexdigest() == file.sha256:
+                return data
+            problem = "has changed"
+        except PictureError as error:
+            problem = f"is gone or unreadable ({error})"
+        raise ScenepipeError(
+            f"{file.file_path} in {self.location} {problem} since build_annotations listed it. "
+            "Run `dvc repro --force build_annotations`, then `dvc repro`."
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process opens the source itself, once for all its tasks."""
+        return _reopened, (self.location.absolute(), self._zip_encoding, self._opening)
+
+
+class Folder(Source):
+    @cached_property
+    def _listing(self) -> Collection[str]:
+        return list(self._walk())
+
+    def _walk(self) -> Iterator[str]:
+        pending = [""]  # Folders can nest deeper than Python recurses.
+        while pending:
+            prefix = pending.pop()
+            with os.scandir(os.path.join(self.location, prefix)) as entries:
+                for entry in entries:
+                    if is_ignored(entry.name):
+                        continue
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(f"{prefix}{entry.name}/")
+                        yield pending[-1]
+                    else:
+                        yield prefix + entry.name
+
+    def read(self, path: str) -> bytes:
+        return read_file(os.path.join(self.location, path))
+
+    def linked_folders(self) -> list[str]:
+        return [path for path in self.files if os.path.isdir(os.path.join(self.location, path))]
+
+
+class Archive(Source):
+    def __init__(self, location: Path, zip_encoding: str | None = None) -> None:
+        super().__init__(location, zip_encoding)
+        file = SharedFile(location)
+        weakref.finalize(self, file.close)
+        try:
+            self._zip = zipfile.ZipFile(file)
+        except (zipfile.BadZipFile, NotImplementedError, ValueError):
+            raise ScenepipeError(
+                f"{location} is neither a folder nor a whole zip. If it is a download, fetch it "
+                "again; if it is another kind of archive, unpack it and give the folder."
+            ) from None
+        self._entries: dict[str, zipfile.ZipInfo] = {}
+        for entry in self._zip.infolist():
+            path = self._path(entry)
+            if path and self._entries.setdefault(path, entry).CRC != entry.CRC:
+                raise ScenepipeError(
+                    f"{location} holds two different files called {printable(path)}. "
+                    "Unpack it, keep the right one and give the folder."
+                )
+        self._check_entries()
+
+    def _path(self, entry: zipfile.ZipInfo) -> str:
+        try:
+            # macOS and Info-ZIP write UTF-8 names without setting the flag that says so.
+            return _listed_path(entry_name(entry, self._zip_encoding or "utf-8"))
+        except UnicodeError as error:
+            path = _listed_path(entry.orig_filename.replace("\\", "/"))
+            if path and self._zip_encoding:
+                stored = entry.orig_filename.encode("cp437")
+                raise unreadable_name(self.location, stored, self._zip_encoding) from error
+            if path:
+                self.notice = (
+                    f"The names in {self.location} are in a Windows code page, so letters outside "
+                    "ASCII may be shown wrongly. For exact names, unpack it and give the folder."
+                )
+            return path
+
+    def _check_entries(self) -> None:
+        entries = [self._entries[path] for path in self.files]
+        unpacked, packed = sum(entry.file_size for entry in entries), self.location.stat().st_size
+        if unpacked > max(MAX_FILE_BYTES, MAX_EXPANSION * packed):
+            problem = f"expands from {packed:,} to {unpacked:,} bytes, past the limit of "
+            problem += f"{MAX_EXPANSION} times"
+        elif any(entry.flag_bits & 1 for entry in entries):
+            problem = "is encrypted"
+        elif {entry.compress_type for entry in entries} - {
+            zipfile.ZIP_STORED,
+            zipfile.ZIP_DEFLATED,
+        }:
+            # Python cannot bound the memory that the other methods take.
+            problem = "uses a compression other than Deflate"
+        else:
+            return
+        raise ScenepipeError(f"{self.location} {problem}. Unpack it and give the folder.")
+
+    @property
+    def _listing(self) -> Collection[str]:
+        return self._entries
+
+    def read(self, path: str) -> bytes:
+        if path not in self._entries:
+            raise PictureError("cannot be read: no such file in the zip")
+        entry = self._entries[path]
+        check_size(entry.file_size)
+        try:
+            with self._zip.open(entry) as file:
+                return file.read(entry.file_size)  # A header that lies cannot make us unpack more.
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
+            raise PictureError(f"damaged in the zip: {error}") from None
+
+
+def _listed_path(name: str) -> str:
+    """An entry's name without `..` and the like. Empty for a hidden or system file."""
+    names = [part for part in name.split("/") if part not in ("", ".", "..")]
+    if not names or any(map(is_ignored, names)):
+        return ""
+    return "/".join(names) + ("/" if name.endswith("/") else "")
+
+
+@lru_cache(1)
+def _reopened(location: Path, zip_encoding: str | None, _opening: uuid.UUID) -> Source:
+    return open_source(location, zip_encoding)
+
+
+def open_source(location: str | Path, zip_encoding: str | None = None) -> Source:
+    """Give `zip_encoding` wherever names are labels: a name that it cannot read is then refused."""
+    path = Path(location)
+    if path.is_dir():
+        return Folder(path)
+    if path.is_file():
+        return Archive(path, zip_encoding)
+    advice = "Write the full path: ~ is not expanded." if str(location).startswith("~") else ""
+    raise ScenepipeError(
+        f"data.source {location} does not exist. "
+        + (advice or "Give a folder or a zip, relative to the project or by absolute path.")
+    )

@@ -1,0 +1,117 @@
+"""The Python interface to an exported model."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Sized
+from pathlib import Path
+from typing import Any, Self, TypeVar, overload
+
+import numpy as np
+
+from scenepipe.core.errors import PictureError, ScenepipeError
+from scenepipe.core.parallel import two_step_map
+from scenepipe.images.decoding import Pixels
+from scenepipe.images.inputs import Given, decodable, is_open_file, snapshot
+from scenepipe.inference.card import Card, check_model
+from scenepipe.inference.prediction import Prediction
+from scenepipe.inference.session import Floats, Outcome, Session
+
+R = TypeVar("R")
+
+
+class Classifier:
+    """A trained model. It never changes after loading, so threads can share one."""
+
+    def __init__(
+        self, model: str | os.PathLike[str] | bytes, name: str = "The model", threads: int = 1
+    ) -> None:
+        """From the path of a model.onnx, or from its bytes. `threads` share each image."""
+        if isinstance(model, str | os.PathLike):
+            model, name = read_model(model), str(model)
+        check_model(model, name)
+        self._session = Session(model, threads=threads)
+        self.card: dict[str, Any] = json.loads(self._session.metadata["card"])
+        self.description = Card.from_json(self.card)
+        self.classes: tuple[str, ...] = tuple(self.description.classes)
+        self._preprocess = self.description.preprocessing
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return cls(path)
+
+    @overload
+    def predict(self, images: Given) -> Prediction: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(self, images: Iterable[Given]) -> list[Prediction]: ...
+    def predict(self, images: Any) -> Prediction | list[Prediction]:
+        """Classify one image, or each of many, on every core.
+
+        An image is a path, an open binary file, a file's bytes, a Pillow image, or a uint8 array
+        of shape [H, W], [H, W, 3] (RGB) or [H, W, 4] (RGBA). A model that was trained on deep
+        images also takes arrays of their values. An array of four dimensions is many images.
+        Raises PictureError for one that cannot be read.
+        """
+        return self._for_each(self.classify, images)
+
+    def embed(self, images: Given | Iterable[Given]) -> Floats:
+        """The last layer's features: [width] for one image, and [N, width] for many."""
+        if self.description.format_version == 1:
+            raise ScenepipeError(
+                "This model is of format 1, which gives no embeddings. Train it again with this "
+                "release."
+            )
+
+        def embedding(pixels: Pixels, _path: str | None) -> Floats:
+            return self._session.named(pixels[None])["embedding"][0]
+
+        found = self._for_each(embedding, images)
+        return (
+            np.asarray(found) if len(found) else np.empty((0, self._session.last_width), np.float32)
+        )
+
+    def _for_each(self, run: Callable[[Pixels, str | None], R], images: Any) -> R | list[R]:
+        if _is_single(images):
+            return run(*self._prepare(images))
+        if not isinstance(images, Sized):
+            images = (snapshot(image, self._preprocess.decoding) for image in images)
+        return list(two_step_map(self._prepare, lambda prepared: run(*prepared), images))
+
+    def _prepare(self, image: Given) -> tuple[Pixels, str | None]:
+        path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
+        return self.pixels(image), path
+
+    def classify(self, pixels: Pixels, file_path: str | None = None) -> Prediction:
+        """The prediction for what `pixels` returned."""
+        return Prediction.of(self.outcome(pixels), self.description, file_path)
+
+    def outcome(self, pixels: Pixels) -> Outcome:
+        return self._session.outcomes(pixels[None])[0]
+
+    def probabilities(self, batch: Pixels) -> Floats:
+        """[N, classes] for [N, size, size, 3] pixels that are already the model's size."""
+        return self._session(batch) if len(batch) else np.zeros((0, len(self.classes)), np.float32)
+
+    def pixels(self, image: Given) -> Pixels:
+        """The image as the model sees it."""
+        try:
+            return self._preprocess(decodable(image, self._preprocess.decoding))
+        except PictureError as error:
+            if isinstance(image, str | os.PathLike):
+                raise type(error)(f"{image}: {error}") from None
+            raise
+
+
+def _is_single(images: object) -> bool:
+    if isinstance(images, np.ndarray):
+        return images.ndim != 4
+    whole = isinstance(images, str | bytes | bytearray) or is_open_file(images)
+    return whole or not isinstance(images, Iterable)
+
+
+def read_model(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise ScenepipeError(
+            f"Cannot read the model {path}: {error.strerror}. Give the path of a model.onnx."
+        ) from None

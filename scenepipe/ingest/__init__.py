@@ -1,1 +1,0 @@
-"""Finding the pictures, their labels and their copies."""

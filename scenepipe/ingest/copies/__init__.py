@@ -1,1 +1,0 @@
-"""The steps behind `duplicates.find_copies`. docs/copies.md gives the method."""

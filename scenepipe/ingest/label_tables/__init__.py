@@ -1,1 +1,0 @@
-"""Finds the tables that name the pictures, and reads labels, sets and groups from them."""

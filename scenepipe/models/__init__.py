@@ -1,0 +1,1 @@
+"""Backbones, ridge, the head, losses, calibration and OOD detection."""

@@ -1,0 +1,1 @@
+"""Tracing, assembling and quantising ONNX graphs."""

@@ -1,0 +1,140 @@
+"""How far an image's embedding lies from those of the training images, and how far is too far.
+
+The distance is Mahalanobis's, under a Gaussian whose covariance keeps its main directions and one
+variance for all the others (probabilistic PCA). It reads no labels, so its size is the same for any
+task and any number of classes.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scenepipe.core.records import ImageRecord, Labels
+from scenepipe.data.dataset import Indices, InputsDescription
+
+DIRECTIONS, IMAGES_FOR_A_DIRECTION = 64, 4
+PRIOR_IMAGES = 5  # A feature that hardly varied in training must not explode where it does.
+LONG, TINY = 0.9, 1e-6  # A quantile of the embeddings' lengths, and a floor for divisors.
+FOLDS = 4
+FLAGGED_SHARE = 0.042  # Far enough under 5% that a test set seldom shows more by chance.
+SPARE_IMAGES = 3  # The threshold is a third higher for nine images, and 1% for 300.
+MEDIAN_LEEWAY = 0.5  # For one image: over twice the relative standard error of a median.
+MAX_WIDENING = 1.4
+LEARNT_ROOM = 1.1  # A network that has learnt from validation puts its edge about 6% too near.
+
+
+class Distance(nn.Module):
+    """From [N, width] embeddings to [N, 1] distances."""
+
+    mean: Tensor
+    deviation: Tensor
+    directions: Tensor
+
+    def __init__(self, embeddings: Tensor) -> None:
+        super().__init__()
+        self.longest = max(embeddings.norm(dim=1).quantile(LONG).item(), TINY)
+        scaled = self._scaled(embeddings)
+        count, mean = len(scaled), scaled.mean(0)
+        centred = scaled.sub_(mean)
+        variance = centred.square().mean(0)
+        variance = variance.lerp(variance.mean(), PRIOR_IMAGES / (count + PRIOR_IMAGES))
+        deviation = variance.sqrt().clamp(min=TINY)
+        # Steady features get more than their equal share, since strangers show most in them.
+        deviation *= (deviation / deviation.mean()).sqrt()
+        self.register_buffer("mean", mean)
+        self.register_buffer("deviation", deviation)
+        self.register_buffer("directions", _main_directions(centred.div_(deviation)))
+
+    def _scaled(self, embeddings: Tensor) -> Tensor:
+        """To unit length, unless unusually long: a blank image is faint, and would pass."""
+        return embeddings / _squared_lengths(embeddings).sqrt().clamp(TINY, self.longest)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        values = (self._scaled(embeddings) - self.mean) / self.deviation
+        along = values @ self.directions
+        unexplained = _squared_lengths(values) - _squared_lengths(along)
+        return (unexplained.relu() / len(self.mean)).sqrt()
+
+
+def _squared_lengths(rows: Tensor) -> Tensor:
+    return (rows * rows).sum(1, keepdim=True)  # OpenCV 4 has no tensors of one dimension.
+
+
+def _main_directions(values: Tensor) -> Tensor:
+    """[width, directions], each as long as the share of a step along it that is forgiven."""
+    count, width = values.shape
+    rank = max(1, min(DIRECTIONS, count // IMAGES_FOR_A_DIRECTION, width // 2))
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        _, sizes, directions = torch.svd_lowrank(values, q=rank)
+    main = sizes.square()
+    other = (values.square().sum() - main.sum()) / max(1, width - rank)
+    return directions * (1 - other / main.clamp(min=1e-12)).clamp(0, 1).sqrt()
+
+
+class Familiarity(nn.Module):
+    def __init__(self, distance: Distance, threshold: float) -> None:
+        super().__init__()
+        self.distance, self.threshold = distance, threshold
+
+    def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        """The distances and the flags, as [N, 1]."""
+        distances = self.distance(embeddings)
+        return distances, distances > self.threshold
+
+
+def even_sample(images: Sequence[ImageRecord], count: int) -> Indices:
+    """From each class in turn, since a class that is hardly in the sample would look strange.
+
+    Sets are in the order of their content hashes, so each class's first images are random.
+    """
+    seen: Counter[Labels] = Counter()
+    turns = []
+    for image in images:
+        seen[image.labels] += 1
+        turns.append(seen[image.labels])
+    return np.sort(np.argsort(turns, kind="stable")[:count])
+
+
+def fit_familiarity(
+    training: Tensor,
+    images: Sequence[ImageRecord],
+    validation: Tensor,
+    description: InputsDescription,
+) -> Familiarity:
+    """From the embeddings of training `images`, and of the validation images."""
+    distance = Distance(training)
+    held_out = distance(validation)
+    # A trained network has seen the training images, so no fold holds them out.
+    folded = _folded_distances(training, images) if description.frozen else torch.empty(0)
+    # Folds add many images, but only validation is sure to be of other groups than training.
+    leeway = 1 + MEDIAN_LEEWAY / math.sqrt(len(held_out))
+    if len(folded) and held_out.median() <= leeway * folded.median():
+        held_out = torch.cat([held_out, folded])
+    edge = _edge(held_out)
+    if description.learns_everything and not description.frozen:
+        edge *= LEARNT_ROOM
+    # Images of other kinds begin about as far off as the origin. Where the training images are
+    # much alike that leaves a gap, half of which goes to new cameras and scanners.
+    origin = distance(torch.zeros_like(training[:1])).item()
+    halfway = math.sqrt(edge * origin)
+    return Familiarity(distance, round(min(max(edge, halfway), MAX_WIDENING * edge), 5))
+
+
+def _folded_distances(embeddings: Tensor, images: Sequence[ImageRecord]) -> Tensor:
+    """Each image's distance from a fit without it, and without its copies and versions."""
+    families = [image.family or image.sha256 for image in images]
+    folds = torch.from_numpy(np.unique(families, return_inverse=True)[1] % FOLDS)
+    parts = [folds == fold for fold in folds.unique()]
+    distances = [Distance(embeddings[~part])(embeddings[part]) for part in parts if not part.all()]
+    return torch.cat(distances) if distances else torch.empty(0)
+
+
+def _edge(distances: Tensor) -> float:
+    """Where familiar images end. The fewer that show it, the more room they get."""
+    margin = 1 + SPARE_IMAGES / len(distances)
+    return margin * distances.quantile(1 - FLAGGED_SHARE).item()

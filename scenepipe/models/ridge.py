@@ -1,0 +1,114 @@
+"""A linear classifier in closed form, which also tells how it would score each image unseen.
+
+Leaving one row out of a least-squares fit only rescales its residual, so one fit serves all the
+folds. The pilot, the head and the audit all rest on those held-out scores.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from scenepipe.core.cache import Cache
+from scenepipe.core.code_version import code_version
+from scenepipe.core.records import ImageRecord
+from scenepipe.data.dataset import Dataset, Indices
+from scenepipe.models.calibration import Calibration, Floats
+from scenepipe.models.task import Task
+
+SAMPLE_IMAGES, SAMPLE_PER_CLASS = 1000, 20
+# These keep a fit under 2 GB, and its time in proportion to the images.
+MAX_VALUES, MAX_WIDTH = 160_000_000, 10_000
+MAX_WEIGHTS = 8_000_000  # They ship in the model's file.
+
+
+@dataclass(frozen=True)
+class Ridge:
+    out_of_fold: Floats  # Each image's scores from a fit without it, and without validation.
+    mean: Floats  # These three are of the fit to all the images.
+    weights: Floats
+    bias: Floats
+
+    def scores(self, features: Floats) -> Floats:
+        return (features - self.mean) @ self.weights + self.bias
+
+    def calibrated(self, calibration: Calibration) -> "Ridge":
+        """The same classifier, with logits for scores."""
+        weights = self.weights / calibration.temperatures
+        return Ridge(calibration(self.out_of_fold), self.mean, weights, calibration(self.bias))
+
+    def to_bytes(self) -> bytes:
+        return save(vars(self))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Ridge":
+        return cls(**load(data))
+
+
+def affordable(images: int, width: int, classes: int, on_disk: bool) -> bool:
+    """Features on disk can be read block by block, if they are narrow enough."""
+    fits_memory = images * width <= MAX_VALUES or (on_disk and width <= MAX_WIDTH)
+    return fits_memory and width * classes <= MAX_WEIGHTS
+
+
+def telling_sample(images: Sequence[ImageRecord], count: int = SAMPLE_IMAGES) -> Indices:
+    """The first images of the largest classes, and one of each photo's copies and versions.
+
+    Sets are in the order of their content hashes, so this is a random sample that stays nearly the
+    same as the data grows.
+    """
+    firsts: dict[str, int] = {}
+    for index, image in enumerate(images):
+        firsts.setdefault(image.family or image.sha256, index)
+    # Having no label counts as a class here.
+    classes = {index: images[index].labels or ("",) for index in firsts.values()}
+    sizes = Counter(chain.from_iterable(classes.values()))
+    largest = {name for name, _ in sizes.most_common(SAMPLE_IMAGES // SAMPLE_PER_CLASS)}
+    chosen = [index for index, names in classes.items() if not largest.isdisjoint(names)]
+    return np.array(chosen[:count], np.int64)
+
+
+def ridge_of(
+    features: Floats, images: Sequence[ImageRecord], widths: list[int], task: Task
+) -> Ridge:
+    return _solved(features.__getitem__, images, len(images), widths, task)
+
+
+def fit_ridge(train: Dataset, validation: Dataset, task: Task, cache: Cache | None) -> Ridge:
+    data = train.joined(validation)
+
+    def solve() -> Ridge:
+        return _solved(data.take, data.images, len(train), data.description.feature_widths, task)
+
+    if cache is None:
+        return solve()
+    recipe = "ridge", data.identity(), len(train), task, code_version(__name__, "torch")
+    return Ridge.from_bytes(cache.fetch_one(recipe, lambda: solve().to_bytes()))
+
+
+def fit_tuned_ridge(train: Dataset, validation: Dataset, task: Task) -> Ridge:
+    """For a backbone that has learnt these labels, whose last layer looks better than it is."""
+    data, widths = train.joined(validation), train.description.feature_widths
+    return _solved(data.take, data.images, len(train), widths, task, equal_taps=True)
+
+
+def _solved(
+    take: Callable[[Indices], Floats],
+    images: Sequence[ImageRecord],
+    fitted: int,
+    widths: list[int],
+    task: Task,
+    equal_taps: bool = False,
+) -> Ridge:
+    from scenepipe.models import least_squares  # A kept fit needs no torch.
+
+    targets, sample = task.targets(images), telling_sample(images[:fitted])
+    weighting = least_squares.weigh_taps(take(sample), targets[sample], widths)
+    if equal_taps:
+        weighting = weighting.evened(1)
+    elif not task.exclusive:  # One weighting serves all the labels, and each needs other taps.
+        weighting = weighting.evened(0.5)
+    return Ridge(*least_squares.solve(take, targets, fitted, widths, weighting))

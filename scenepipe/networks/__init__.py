@@ -1,1 +1,0 @@
-"""Networks, their weights, their ONNX graphs and the devices that they run on."""

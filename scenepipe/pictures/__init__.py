@@ -1,1 +1,0 @@
-"""Sources of pictures, and the one way to decode and preprocess them."""

@@ -1,0 +1,1 @@
+"""Making and upgrading projects, and bundling a model."""

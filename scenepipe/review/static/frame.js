@@ -1,0 +1,118 @@
+// Draws what stands around the images: the menu, the counts, the progress and the notices.
+
+import { fill, find, make, number, percent, images } from "./dom.js";
+import { open } from "./places.js";
+import { restore } from "./saving.js";
+import { state, view } from "./state.js";
+import { VIEWS } from "./views.js";
+
+const MAX_PROBLEMS = 5;
+
+function menuLink(name) {
+  const onclick = (event) => {
+    if (event.ctrlKey || event.metaKey) return; // A new tab.
+    event.preventDefault();
+    open(name);
+  };
+  return make("a", { href: `#${name}`, onclick }, VIEWS[name].title, make("small"));
+}
+
+export function drawMenu() {
+  if (!state.overview) return;
+  const { to_label, counts } = state.overview;
+  const forLabelling = (name) => VIEWS[name].menu === "Label" || name === "unlabelled";
+  const names = Object.keys(VIEWS).filter(
+    (name) => VIEWS[name].menu && (to_label || !forLabelling(name)),
+  );
+  fill(find("#views"), names, () =>
+    names.flatMap((name, at) => [
+      VIEWS[name].menu !== VIEWS[names[at - 1]]?.menu && make("h2", {}, VIEWS[name].menu),
+      menuLink(name),
+    ]),
+  );
+  document.querySelectorAll("#views a").forEach((link, at) => {
+    const count = counts[VIEWS[names[at]].count];
+    const current = names[at] === state.view;
+    if (current && !link.ariaCurrent) link.scrollIntoView({ block: "nearest", inline: "center" });
+    link.ariaCurrent = current ? "page" : null;
+    link.lastChild.textContent = count ? number(count) : "";
+  });
+}
+
+export function drawHeader() {
+  const decided = state.overview?.counts.decided;
+  find("#done").textContent = state.overview ? `${number(decided)} decided` : "";
+  find("#saved").textContent = state.unsaved ? "Saving…" : state.said && `Saved. ${state.said}`;
+}
+
+export function drawProgress() {
+  const progress = state.status ? state.status.progress : { step: "Starting" };
+  find("#progress").hidden = !progress;
+  if (!progress) return;
+  const { step, done, total } = progress;
+  const sample = state.overview?.whole === false ? ". You can start on a sample" : "";
+  find("#progress label").textContent =
+    (total ? `${step}: ${number(done)} of ${images(total)}` : step) + sample;
+  if (total) find("#bar").value = done / total;
+  else find("#bar").removeAttribute("value");
+}
+
+export function drawNotices() {
+  const problems = state.overview?.problems ?? [];
+  const waiting = state.unsaved
+    ? ` Keep this tab open: ${state.unsaved} of your decisions will be saved then.`
+    : "";
+  const sentences = [
+    state.offline &&
+      `The server does not answer. Start \`scenepipe review\` again, and this page goes on.${waiting}`,
+    state.error,
+    state.status?.notice,
+    problems.length &&
+      [
+        "corrections.csv has rows that will stop `dvc repro` until you mend them:",
+        ...problems.slice(0, MAX_PROBLEMS),
+      ].join("\n"),
+  ].filter(Boolean);
+  const notice = (...content) => make("p", { className: "notice" }, ...content);
+  fill(find("#notices"), [sentences, state.lost], () => [
+    ...sentences.map((sentence) => notice(...withCode(sentence))),
+    state.lost &&
+      notice(
+        `corrections.csv lacks ${number(state.lost)} of the decisions that it once had. `,
+        make("button", { onclick: restore }, "Put them back"),
+        ...withCode(" If you removed them on purpose, run `scenepipe corrections forget`."),
+      ),
+  ]);
+}
+
+const withCode = (text) =>
+  text.split("`").map((part, at) => (at % 2 ? make("code", {}, part) : part));
+
+function accuracyInWords({ accuracy }) {
+  if (!accuracy) return ["The accuracy to expect will show after a few random images."];
+  const { right, tested, low, high } = accuracy;
+  return [
+    make("strong", {}, `Expect ${percent(low)} to ${percent(high)} right.`),
+    ` The model gets ${number(right)} of the ${number(tested)} random images (${percent(right / tested)}).`,
+  ];
+}
+
+export function drawSheet() {
+  const { overview, screen } = state;
+  if (!overview) return;
+  const { title, hint, firstHint, lockedHint, empty, beforeRun, menu } = view();
+  find("#title").textContent = title;
+  find("#hint").textContent =
+    (screen.locked && lockedHint) || (!overview.classes.length && firstHint) || hint;
+  find("#accuracy").hidden = menu !== "Label";
+  fill(find("#accuracy"), overview.accuracy, () => accuracyInWords(overview));
+
+  const files = screen.files ?? [];
+  find("#skipped").hidden = !files.length;
+  fill(find("#skipped"), files, () =>
+    files.map((cells) => make("tr", {}, ...cells.map((cell) => make("td", {}, cell)))),
+  );
+  const nothing = (!overview.has_run && beforeRun) || empty;
+  find("#empty").hidden = state.loading || screen.images.length + files.length > 0;
+  fill(find("#empty span"), nothing, () => withCode(nothing));
+}

@@ -1,0 +1,66 @@
+"""The API as OpenAPI describes it. The routes read their bodies themselves, to limit them."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from scenepipe.serve.limits import Limits
+
+FILE = {"type": "string", "format": "binary"}
+
+
+class Prediction(BaseModel):
+    file_path: str | None = Field(description="The file's name in the form, or null for a body.")
+    predicted: str = Field(description="The answer. Several labels are joined by commas.")
+    confidence: float = Field(
+        description="Its probability. With several labels, that of the least sure yes or no."
+    )
+    review: bool | None = Field(
+        None, description="Only with min_confidence: whether it is unsure or unfamiliar."
+    )
+    probabilities: dict[str, float] = Field(description="For each class.")
+    labels: list[str] = Field(description="One, unless the model gives any number of labels.")
+    unfamiliar: bool = Field(description="Whether the image lies far from the training ones.")
+
+
+class BadImage(BaseModel):
+    file_path: str | None = Field(description="As in a prediction.")
+    error: str = Field(description="Why this image has no prediction.")
+
+
+class Refusal(BaseModel):
+    error: str = Field(description="Why the whole request was refused, and the way out.")
+
+
+class Health(BaseModel):
+    status: str = Field(description="Always ok.")
+    token_required: bool = Field(description="If so, only a request with it gets the rest.")
+    classes: list[str] | None = Field(None, description="In the model's order.")
+    task: str | None = Field(None, description="single, or multi for any number of labels.")
+    sha256: str | None = Field(None, description="The checksum of the model's file.")
+    version: str | None = Field(None, description="The release of scenepipe that serves it.")
+
+
+def images_body(many: bool) -> dict[str, Any]:
+    field = {"type": "array", "items": FILE} if many else FILE
+    form = {"type": "object", "properties": {"file": field}, "required": ["file"]}
+    content = {
+        "multipart/form-data": {"schema": form},
+        "application/octet-stream": {"schema": FILE},
+    }
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def refusals(limits: Limits, files: int, queued: int, model: Any) -> dict[int | str, Any]:
+    reasons = {
+        400: "The request holds no image, or is a damaged form.",
+        401: "The server requires a token, and it is missing or wrong.",
+        408: f"The upload paused for {limits.pause_seconds} s, or took over "
+        f"{limits.upload_seconds} s.",
+        413: f"The body is over {limits.body_mb} MB, the number of files is over {files}, or "
+        f"every image takes more memory than a PNG of {limits.megapixels} megapixels.",
+        422: "No image can be read, or a parameter is wrong.",
+        503: f"The queue is full, at {queued} images or {limits.held_mb} MB. Try again after "
+        "the seconds in Retry-After.",
+    }
+    return {status: {"description": text, "model": model} for status, text in reasons.items()}

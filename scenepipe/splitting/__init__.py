@@ -1,1 +1,0 @@
-"""Assigning pictures to sets, and applying corrections."""

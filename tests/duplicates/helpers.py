@@ -1,0 +1,35 @@
+"""Photo-like images, and the search for copies run on a folder of its own."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from scenepipe.core.cache import Cache, CacheParams
+from scenepipe.data.duplicates.find import find_copies
+from scenepipe.data.inspection import inspect_files
+from scenepipe.images.source import open_source
+from tests.drawing import generator, write
+
+
+def photo(seed, size=(150, 120)):
+    """Like a photo, it has detail at every scale, and the finer the fainter."""
+    random = generator(seed)
+    levels = np.zeros((size[1], size[0], 3))
+    for cells, strength in [(3, 40), (6, 30), (12, 18), (24, 12), (48, 8)]:
+        noise = random.normal(128, 30, (cells, cells, 1)) + random.normal(0, 8, (cells, cells, 3))
+        layer = Image.fromarray(noise.clip(0, 255).astype("u1")).resize(size)
+        levels += (np.asarray(layer) - 128.0) * strength / 36
+    return Image.fromarray((128 + levels).clip(0, 255).astype("u1"))
+
+
+def kin_of(folder, files, keep_gb=0):
+    """The kin of each of these files' contents, in their order."""
+    paths = [str(number) for number in range(len(files))]
+    for path, data in zip(paths, files, strict=True):
+        write(folder / "kin", path, data)
+    source, cache = open_source(folder / "kin"), Cache(Path(), CacheParams(limit_gb=keep_gb))
+    cache.path = folder / "cache.sqlite"
+    inspected = inspect_files(source, paths, cache)
+    kin = find_copies(source, inspected, cache)
+    return [kin[file.sha256] for file in inspected]

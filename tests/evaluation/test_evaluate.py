@@ -1,0 +1,213 @@
+"""The evaluate stage and command, the audit and `compare`, on real runs."""
+
+import json
+import re
+import shlex
+import shutil
+from contextlib import chdir
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from typer.testing import CliRunner
+
+from scenepipe.cli.commands import app
+from scenepipe.core.errors import ScenepipeError
+from scenepipe.core.records import ImageRecord
+from scenepipe.data.dataset import DESCRIPTION, Dataset
+from scenepipe.evaluation.audit import suspects
+from tests.drawing import SHAPES, encoded, shape, write, write_shapes, zipped
+from tests.first_release import FIXTURES
+from tests.project import MODEL, PREPARE, RESNET, ROOT, Project
+
+pytestmark = pytest.mark.slow
+
+SCORE = ("cross_validate", "train", "evaluate", "export")
+QUICK = {"model__name": RESNET, "train__epochs": 2}
+
+
+def said(folder, *arguments):
+    with chdir(folder):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def evaluated(folder, *arguments):
+    return json.loads(said(folder, "evaluate", *arguments, "--json"))
+
+
+def assert_gives_the_runs_scores(result, project):
+    expected = {key: v for key, v in project.metrics["test"].items() if key != "corrections"}
+    assert {key: result[key] for key in expected} == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, shapes):
+    root = tmp_path_factory.mktemp("trained") / "project"
+    return Project(root, shapes, **QUICK).stages(*PREPARE, *SCORE)
+
+
+@pytest.fixture(scope="module")
+def tagged(tmp_path_factory):
+    """Several labels, groups of two, a test set that is cut, and folds."""
+    root, lines = tmp_path_factory.mktemp("tagged"), ["file,labels,patient"]
+    for number in range(90):
+        kinds = [kind for bit, kind in enumerate(SHAPES) if number >> bit & 1]
+        sheet = Image.new("RGB", (180, 60), "grey")
+        for place, kind in enumerate(SHAPES):
+            tile = shape(kind, (number, kind), None if kind in kinds else (9.0, 9.0))
+            sheet.paste(tile.resize((60, 60)), (60 * place, 0))
+        write(root, f"photos/{number}.jpg", encoded(sheet))
+        lines.append(f"{number}.jpg,{';'.join(kinds)},p{number // 2}")
+    write(root, "photos/labels.csv", "\n".join(lines).encode())
+    params = QUICK | {"cross_validate__folds": 2, "data__group_column": "patient"}
+    return Project(root / "project", root / "photos", **params).stages(*PREPARE, *SCORE)
+
+
+def test_a_runs_own_test_folder_or_source_gives_its_scores(trained, shapes, tmp_path):
+    result = evaluated(trained.root, MODEL, shapes / "test")
+    assert_gives_the_runs_scores(result, trained)
+    assert result["seen_in_training"] == 0
+    cells = [{key: str(value) for key, value in cell.items()} for cell in result["confusion"]]
+    assert cells == trained.table("reports/confusion.csv")
+    for options in ([], ["--all"]):
+        result = evaluated(tmp_path, trained / MODEL, shapes, *options)
+        assert_gives_the_runs_scores(result, trained)
+        assert result["seen_in_training"] == 57
+
+
+def test_so_does_a_source_with_several_labels_groups_and_a_cut_test_set(tagged):
+    result = evaluated(tagged.root, MODEL, "../photos")
+    assert_gives_the_runs_scores(result, tagged)
+    assert result["seen_in_training"] + result["images"] == 90
+    text = said(tagged.root, "evaluate", MODEL, "../photos")
+    assert f"Mean average precision {result['map']:.2%}" in text
+    assert re.search(r"label +found +missed +false alarm\ndisc", text)
+
+
+def test_the_runs_corrections_count_and_a_split_that_moved_on_is_not_trusted(
+    trained, shapes, tmp_path
+):
+    project = Project(shutil.copytree(trained.root, tmp_path / "project"))
+    header = (project / "corrections.csv").read_text()
+    (project / "corrections.csv").write_text(f"{header}test/disc/disc0.jpg,square\n")
+    project.stages(*PREPARE[1:], "evaluate")
+    assert project.metrics["test"]["accuracy"] != trained.metrics["test"]["accuracy"]
+    assert_gives_the_runs_scores(evaluated(project.root, MODEL, shapes / "test"), project)
+    (project / "corrections.csv").write_text(f"{header}train/disc/disc0.jpg,exclude\n")
+    project.stages("split")
+    assert evaluated(project.root, MODEL, shapes)["seen_in_training"] is None
+
+
+def test_elsewhere_it_says_that_it_could_not_check(trained, shapes, tmp_path):
+    shutil.copy(trained / MODEL, tmp_path)
+    zipped(shapes, tmp_path / "all.zip")
+    result = evaluated(tmp_path, "model.onnx", "all.zip")
+    assert_gives_the_runs_scores(result, trained)
+    assert result["seen_in_training"] is None
+    text = said(tmp_path, "evaluate", "model.onnx", "all.zip", "--all")
+    assert "Could not check" in text
+    assert "78 images" in text
+
+
+def test_copies_unknown_classes_and_damaged_files_are_left_out(trained, shapes, photos):
+    with Image.open(shapes / "train/disc/disc0.jpg") as original:
+        write(photos, "Disc/large.png", encoded(ImageOps.scale(original, 1.5), "PNG"))
+    write(photos, "Disc/renamed.jpg", (shapes / "train/disc/disc1.jpg").read_bytes())
+    write(photos, "Disc/damaged.jpg", b"\xff\xd8 and no more")
+    write(photos, "star/one.jpg")
+    for number in range(3):
+        write(photos, f"Disc/{number}.jpg", encoded(shape("disc", number)))
+    result = evaluated(trained.root, MODEL, photos)
+    assert (result["images"], result["seen_in_training"]) == (3, 2)
+    assert result["unknown_classes"] == {"star": 1}
+    assert [row["file_path"] for row in result["skipped"]] == ["Disc/damaged.jpg"]
+    assert "roc_auc" not in result
+
+
+def test_data_that_cannot_be_scored_is_refused(trained, shapes, photos):
+    write(photos, "star/one.jpg")
+    write(photos, "moon/one.jpg")
+    problems = {photos: "none of the data's classes", shapes / "train": "Left out 57", "x": "exist"}
+    for data, message in problems.items():
+        with pytest.raises(ScenepipeError, match=message):
+            evaluated(trained.root, MODEL, data)
+
+
+def test_a_model_of_release_0_1_0_is_scored_and_no_project_is_taken_for_its_own(trained, photos):
+    for image in (FIXTURES / "images").iterdir():
+        write(photos, f"{image.stem}/{image.name}", image.read_bytes())
+    result = evaluated(trained.root, FIXTURES / "frozen/model.onnx", photos)
+    assert (result["accuracy"], result["images"], result["seen_in_training"]) == (1, 3, None)
+    assert "unfamiliar" not in result
+
+
+def test_the_page_replaces_only_an_earlier_page(trained, tagged, shapes, tmp_path):
+    page = tmp_path / "page.html"
+    for project, data in ((tagged, "../photos"), (trained, shapes)):
+        said(project.root, "evaluate", MODEL, data, "--report", page)
+    assert f"{trained.metrics['test']['accuracy']:.1%}" in page.read_text("utf-8")
+    page.write_text("<html>Mine</html>")
+    with pytest.raises(ScenepipeError, match="not an earlier report"):
+        said(trained.root, "evaluate", MODEL, shapes, "--report", page)
+    assert page.read_text() == "<html>Mine</html>"
+
+
+def test_two_classes_without_a_test_set_are_scored_by_their_folds(tmp_path, photos, capsys):
+    write_shapes(photos, {"ill": "disc", "well": "square"}, train=12, test=0, unlabelled=0)
+    params = QUICK | {"split__test": 0, "cross_validate__folds": 2}
+    project = Project(tmp_path / "project", photos, **params).stages(*PREPARE, *SCORE[:2])
+    capsys.readouterr()
+    scores = project.stages("evaluate").metrics["cross_validation"]
+    assert capsys.readouterr().out.startswith("Cross-validation in 2 folds: accuracy")
+    assert (scores["images"], project.metrics["test"]["images"]) == (24, 0)
+    assert scores["sensitivity_low"] < scores["sensitivity"]
+    assert sum(int(cell["count"]) for cell in project.table("reports/confusion.csv")) == 24
+    (project / "data/05_model_output/folds.csv").unlink()
+    assert "cross_validation" not in project.stages("evaluate").metrics
+    assert "optimistic" in capsys.readouterr().out
+
+
+def test_the_audit_finds_missing_and_wrong_labels_and_spares_one_too_rare_to_learn(tagged):
+    random = np.random.default_rng(0)
+    with chdir(tagged.root):
+        description = DESCRIPTION.read(Path())
+    truth = random.random((400, 3)) < 0.3
+    features = truth @ random.normal(size=(3, sum(description.feature_widths)))
+    features = (features + random.normal(size=features.shape)).astype("f")
+    given = truth ^ (random.random(truth.shape) < 0.03)
+    labels = [tuple(compress("abc", row)) for row in given]
+    labels[0] += ("rare",)
+    images = [ImageRecord(str(n), str(n), names) for n, names in enumerate(labels)]
+    data = Dataset(description, images, features.__getitem__)
+    found = suspects(*map(data.subset, np.split(np.arange(400), [320])), None)
+    flipped = np.flatnonzero((given != truth).any(axis=1))
+    assert {row.file_path: row.answer for row in found} == {
+        str(n): tuple(compress("abc", truth[n])) for n in flipped
+    }
+
+
+def test_experiments_are_compared_on_each_set_and_their_table_fits_120_columns(tagged):
+    tagged.run("dvc", "commit", "--force", "evaluate", "train")
+    tagged.commit()
+    before = tagged.metrics
+    tagged.set(train__epochs=1)
+    tagged.stages(*SCORE).run("dvc", "commit", "--force", "evaluate", "train")
+    for option, name in (("test", "test"), ("folds", "cross_validation")):
+        command = ("compare", "HEAD", "workspace", "HEAD", "--on", option, "--json")
+        result = json.loads(said(tagged.root, *command))
+        expected = [metrics[name]["accuracy"] for metrics in (before, tagged.metrics, before)]
+        assert result["accuracy"] == pytest.approx(expected, abs=1e-6)
+    text = said(tagged.root, "compare", "HEAD", "workspace", "--on", "validation")
+    assert text.startswith("Validation exact-match accuracy")
+    assert "train.epochs: 2 -> 1" in text
+
+    tagged.stages("sample", "predict", "audit", "report")
+    tagged.run("dvc", "exp", "save", "--name", "a-long-name")
+    line = re.search("^dvc exp show.*", (ROOT / "docs/experiments.md").read_text(), re.M)[0]
+    table = tagged.run(*shlex.split(line), COLUMNS="500")
+    assert all(text in table for text in ("a-long-name", "train.epochs"))
+    assert max(map(len, table.splitlines())) <= 120

@@ -1,0 +1,121 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate
+
+from scenepipe.core.errors import PictureError
+from scenepipe.images.intensity import Decoding
+from tests.drawing import encoded, write
+from tests.images.test_high_bit_depth import COLOUR, GREY, rgb, shown
+from tests.project import ROOT
+
+pytestmark = pytest.mark.slow
+
+STORED = 1000 + 2 * GREY.astype(np.uint16)
+RESCALE = {"RescaleSlope": 0.5, "RescaleIntercept": -600}  # So the values run from -100 to 155.
+WINDOW = {"WindowCenter": [28, 500], "WindowWidth": [256, 10]}
+
+
+def item(**tags):
+    dataset = Dataset()
+    dataset.update(tags)
+    return dataset
+
+
+def dicom(values, photometric="MONOCHROME2", frame=None, syntax=None, **tags):
+    file = item(SOPClassUID=uid.SecondaryCaptureImageStorage)
+    file.set_pixel_data(values, photometric, 8 if values.itemsize == 1 else 12)
+    if syntax == uid.RLELossless:
+        file.compress(syntax)
+    elif syntax:
+        file.PixelData, file.file_meta.TransferSyntaxUID = encapsulate([frame]), syntax
+    file.update(tags)
+    saved = io.BytesIO()
+    file.save_as(saved, enforce_file_format=True)
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize("syntax", [None, uid.RLELossless, uid.JPEG2000Lossless])
+def test_values_are_rescaled_and_shown_in_the_first_window(syntax):
+    frame = encoded(Image.fromarray(STORED), "JPEG2000", no_jp2=True)
+    bits = {"BitsStored": 16, "HighBit": 15}
+    data = dicom(STORED, frame=frame, syntax=syntax, **RESCALE, **WINDOW, **bits)
+    assert (shown(data, Decoding((0, 1))) == rgb(GREY)).all()
+
+
+def test_an_enhanced_file_gives_its_first_frame_with_its_shared_settings():
+    groups = item(
+        PixelValueTransformationSequence=[item(**RESCALE)], FrameVOILUTSequence=[item(**WINDOW)]
+    )
+    data = dicom(np.stack([STORED, STORED // 2]), SharedFunctionalGroupsSequence=[groups])
+    assert (shown(data, Decoding()) == rgb(GREY)).all()
+
+
+def test_a_lookup_table_stands_for_a_window():
+    table = Dataset()
+    table.add_new("LUTDescriptor", "US", [511, 1000, 12])
+    table.add_new("LUTData", "US", [round(n * 4095 / 510) for n in range(511)])
+    assert (shown(dicom(STORED, VOILUTSequence=[table]), Decoding()) == rgb(GREY)).all()
+
+
+@pytest.mark.parametrize("no_window", [{}, {"WindowCenter": 0, "WindowWidth": 0}])
+def test_without_a_window_it_is_a_deep_image_in_its_own_units(no_window):
+    data = dicom(STORED, **RESCALE, **no_window)
+    assert (shown(data, Decoding((-100, 155))) == rgb(GREY)).all()
+
+
+def test_monochrome1_is_inverted():
+    windowed = dicom(STORED, "MONOCHROME1", **RESCALE, **WINDOW)
+    for data in (windowed, dicom(GREY, "MONOCHROME1")):
+        assert (shown(data, Decoding()) == rgb(255 - GREY)).all()
+    deep = dicom(4095 - STORED, "MONOCHROME1")
+    assert (shown(deep, Decoding((1000, 1510))) == rgb(GREY)).all()
+
+
+def test_colour():
+    assert (shown(dicom(COLOUR, "RGB"), Decoding()) == COLOUR).all()
+    frame = encoded(Image.fromarray(COLOUR), quality=95)
+    data = dicom(COLOUR, "YBR_FULL", frame, uid.JPEGBaseline8Bit)
+    assert abs(shown(data, Decoding()) - COLOUR).mean() < 3
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGLosslessSV1, uid.JPEGExtended12Bit, uid.MPEG2MPML])
+def test_a_compression_without_a_decoder_is_named(syntax):
+    with pytest.raises(PictureError, match="compression that cannot be decoded") as refusal:
+        shown(dicom(STORED, frame=b"data", syntax=syntax), Decoding())
+    assert syntax.name in str(refusal.value)
+
+
+def test_cut_oversized_and_pixel_less_files_get_their_reasons():
+    whole = dicom(STORED)
+    for data, reason in {
+        whole[:-1000]: "truncated or damaged",
+        whole[: whole.index(b"\xe0\x7f\x10\0")]: "without pixels",
+        dicom(STORED, Rows=60_000, Columns=60_000): "too many pixels",
+    }.items():
+        with pytest.raises(PictureError, match=reason):
+            shown(data, Decoding())
+
+
+def test_files_without_an_extension_are_annotated(project, photos):
+    write(photos, "a/IM0001", dicom(STORED))
+    write(photos, "b/2.dcm", dicom(STORED[::-1].copy(), **RESCALE, **WINDOW))
+    assert sorted(project.placed()) == ["a/IM0001", "b/2.dcm"]
+
+
+def test_other_images_do_not_load_the_rarer_decoders():
+    script = (
+        "import sys; from tests.images.test_decoding import IMAGE, decode, encoded;"
+        "decode(encoded(IMAGE), 16); sys.exit(bool({'pydicom', 'tifffile'} & set(sys.modules)))"
+    )
+    assert not subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode
+
+
+def test_fewer_than_8_bits_reach_white():
+    data = dicom(GREY // 16, BitsStored=4, HighBit=3)
+    assert (shown(data, Decoding()) == rgb(GREY // 16 * 17)).all()

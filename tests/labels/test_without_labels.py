@@ -1,0 +1,88 @@
+"""Sources in which little or nothing is labelled yet."""
+
+import pytest
+from PIL import ImageOps
+
+from scenepipe.core.errors import ScenepipeError
+from tests.drawing import blotches, encoded, write
+from tests.listed import labels_by_path, layout_of
+
+pytestmark = pytest.mark.slow
+
+TRAIN, UNLABELLED = (f"data/02_intermediate/{name}.csv" for name in ("train", "unlabelled"))
+
+
+def shots(*folders):
+    return [f"{folder}IMG_{number}.jpg" for folder in folders for number in range(3)]
+
+
+@pytest.mark.parametrize("folder", ["", "holiday/", "DCIM/100APPLE/", "unlabelled/a/"])
+def test_images_that_no_folder_divides_are_unlabelled(folder):
+    layout = layout_of(shots(folder), {"README.txt": "From May.", "info.json": '{"a": 1}'})
+    assert labels_by_path(layout) == dict.fromkeys(shots(folder))
+    assert "All images count as unlabelled" in layout.notices[0]
+
+
+@pytest.mark.parametrize("folders", [("DCIM/100APPLE/", "DCIM/101APPLE/"), ("2023/", "2024-05/")])
+def test_camera_folders_are_classes_until_the_param_says_no(folders):
+    layout = layout_of(shots(*folders), {})
+    assert len(layout.training_classes()) == 2
+    assert "set data.labels to none" in layout.notices[-1]
+    layout = layout_of(shots(*folders), {}, labels="none", task="multi")
+    assert (layout.task, set(labels_by_path(layout).values())) == ("multi", {None})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("truth.csv", "file,label\nother.jpg,a\n", "No column of truth.csv names the images"),
+        ("annotations.json", '{"images": [1]}', "annotations.json"),
+        ("sheet.xlsx", "", "If sheet.xlsx holds the labels"),
+        ("m.csv", b"\xff", "not UTF-8"),
+    ],
+)
+def test_labels_that_were_probably_missed_still_stop_the_stage(name, text, message):
+    with pytest.raises(ScenepipeError, match=f"(?s){message}.*none"):
+        layout_of(shots(""), {name: text})
+    assert not layout_of(shots(""), {name: text}, labels="none").training_classes()
+
+
+def test_one_class_will_do_beside_unlabelled_images(project, photos):
+    for path in ("cats/1.jpg", "unlabelled/2.jpg"):
+        write(photos, path)
+    assert list(project.placed().values()) == [("train", "cats"), ("unlabelled", "")]
+
+
+@pytest.mark.parametrize(
+    ("tables", "params"),
+    [
+        ({"m.csv": "file,patient\n0.jpg,A\n1.jpg,A\n2.jpg,B\n3.jpg,B\n"}, {"labels": "none"}),
+        ({"m.csv": "file,label,patient\n0.jpg,a,A\n1.jpg,b,A\n2.jpg,,B\n3.jpg,,B\n"}, {}),
+        (
+            {
+                "train.csv": "file,label,patient\n0.jpg,a,A\n1.jpg,b,A\n",
+                "test.csv": "file,patient\n2.jpg,B\n3.jpg,B\n",
+            },
+            {},
+        ),
+    ],
+)
+def test_unlabelled_images_keep_their_groups(tables, params):
+    layout = layout_of([f"{number}.jpg" for number in range(4)], tables, **params)
+    assert layout.placements["3.jpg"] == ("unlabelled", (), "B")
+
+
+def test_unlabelled_copies_join_a_family_and_change_no_labelled_row(project, photos):
+    for number in range(6):
+        write(photos, f"{'ab'[number % 2]}/{number}.jpg", encoded(blotches(number), quality=95))
+    project.placed()
+    before = project.bytes(TRAIN)
+    for number in range(6):
+        write(photos, f"unlabelled/copy{number}.png", encoded(blotches(number), "PNG"))
+    write(photos, "unlabelled/mirror.png", encoded(ImageOps.mirror(blotches(0)), "PNG"))
+    project.placed()
+    assert project.bytes(TRAIN) == before
+    rows = {row["file_name"]: row for row in project.table(TRAIN) + project.table(UNLABELLED)}
+    assert all(rows[f"copy{n}.png"]["copy_id"] == rows[f"{n}.jpg"]["copy_id"] for n in range(6))
+    assert rows["mirror.png"]["family"] == rows["0.jpg"]["family"]
+    assert rows["mirror.png"]["copy_id"] != rows["0.jpg"]["copy_id"]

@@ -1,0 +1,362 @@
+import re
+import shutil
+from contextlib import chdir
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from scenepipe.core import paths
+from scenepipe.core.records import ClassScore, ConfusionCell, Scored, one_label
+from scenepipe.evaluation.scores import score_split
+from scenepipe.images.params import project_source
+from scenepipe.inference.classifier import Classifier
+from scenepipe.inference.session import Outcome
+from scenepipe.report.charts import result_charts
+from scenepipe.report.external import external_page
+from scenepipe.report.figures import draw_figures
+from scenepipe.report.findings import findings
+from scenepipe.report.project import ProjectPage
+from scenepipe.report.run import Run
+from scenepipe.report.scored_split import ScoredSplit
+from tests import chromium
+from tests.drawing import write, write_shapes
+from tests.project import FINISH, MODEL, PREPARE, Project
+from tests.report.helpers import KINDS, PAGE
+
+pytestmark = pytest.mark.slow
+
+browser = chromium.browser
+TEST_ANSWERS = "data/05_model_output/test_predictions.csv"
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    """Gives the project of a kind, which is run once."""
+    return cache(lambda kind: KINDS[kind](tmp_path_factory.mktemp(kind)).stages(*PREPARE, *FINISH))
+
+
+@pytest.fixture
+def opened(browser, reported):
+    """Opens a page, which must then ask for nothing and complain of nothing."""
+    pages, problems = [], []
+
+    def open_page(kind, width=1280, file=PAGE, **options):
+        page = browser.new_page(viewport={"width": width, "height": 800}, **options)
+        address = (reported(kind) / file).as_uri()
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda problem: problems.append(problem))
+        own = ("data:", address)
+        page.on("request", lambda asked: asked.url.startswith(own) or problems.append(asked))
+        page.goto(address)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert problems == []
+
+
+def loaded(project):
+    with chdir(project.root):
+        return ProjectPage.of(Run.load(Path()), [])
+
+
+def said(page):
+    return " ".join(finding.text for finding in page.findings)
+
+
+def rows_of(page, table):
+    return page.locator(f"{table} tbody tr").evaluate_all(
+        "rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))"
+    )
+
+
+def style(page, selector, name):
+    return page.locator(selector).first.evaluate(f"part => getComputedStyle(part).{name}")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_page_fits_a_phone_and_names_stay_text(reported, opened, kind):
+    page = opened(kind, 320)
+    text = page.inner_text("main")
+    assert all(name in text for name in reported(kind).card["classes"])
+    assert "{features} ({features_reason})".format(**reported(kind).card) in text
+    assert (page.locator("script").count(), page.locator("i").count()) == (1, 0)
+    page.evaluate("document.querySelectorAll('details').forEach(more => more.open = true)")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+    for score in page.locator(".scores strong").all():
+        assert score.evaluate("n => n.scrollWidth <= n.clientWidth && n.clientHeight < 45")
+
+    targets = page.locator("a").evaluate_all("all => all.map(link => link.hash)")
+    assert all(page.locator(target).count() == 1 for target in set(targets))
+    assert page.locator("#findings li:not(:has(a))").count() == 0
+    page.locator("#findings a").last.click()
+    page.wait_for_selector("nav [aria-current=true]:not([href='#result'])")
+    assert page.locator("nav").bounding_box()["y"] == 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_figures_exist_and_only_the_sample_is_called_one(reported, kind):
+    project = reported(kind)
+    assert ("drawn sample" in (project / PAGE).read_text("utf-8")) == (kind == "sample")
+    assert (project / PAGE).stat().st_size < 10_000_000
+    figures = list((project / PAGE).parent.glob("*.png"))
+    assert len(figures) == 9
+    for path in figures:
+        with Image.open(path) as image:
+            assert len(image.getcolors(1 << 24)) > 20
+
+
+def test_the_sample_is_neither_easy_nor_written_over_a_users_images(reported, tmp_path):
+    assert 0.5 < reported("sample").metrics["test"]["accuracy"] < 0.97
+    assert "drawn sample" in reported("sample").alone("evaluate")
+    project = Project(tmp_path / "project")
+    write(project.root, "data/01_raw/mine/a.jpg")
+    assert "set data.source in params.yaml" in project.alone("sample")
+
+
+def test_the_page_and_its_charts_follow_a_dark_theme(opened):
+    light, dark = (opened("sample", color_scheme=scheme) for scheme in ("light", "dark"))
+    assert style(light, "body", "backgroundColor") == "rgb(255, 255, 255)"
+    assert max(map(int, re.findall(r"\d+", style(dark, "body", "backgroundColor")))) < 40
+    for part, name in ((".plot text", "fill"), (".plot polyline", "stroke")):
+        assert style(light, part, name) != style(dark, part, name)
+
+
+def test_every_mistake_is_behind_its_cell(reported, opened):
+    page, answers = opened("sample"), reported("sample").table(TEST_ANSWERS)
+    wrong = [row for row in answers if row["actual"] != row["predicted"]]
+    for actual, predicted in {(row["actual"], row["predicted"]) for row in wrong}:
+        page.get_by_role("button", name=f"of {actual} called {predicted}").click()
+        shown = page.locator(".panels section:visible small").all_text_contents()
+        own = [row for row in wrong if (row["actual"], row["predicted"]) == (actual, predicted)]
+        assert sorted(shown) == sorted(row["file_path"] for row in own)
+    assert wrong
+
+
+def test_a_keyboard_chooses_a_cell_and_enlarges_its_images(opened):
+    page = opened("sample")
+    page.locator("#classes summary").focus()
+    page.keyboard.press("Tab")
+    assert page.locator(":focus").get_attribute("aria-pressed") == "true"
+    assert style(page, ":focus", "outlineStyle") == "solid"
+    assert style(page, ":focus", "boxShadow") != "none"
+    for key in [*["ArrowLeft"] * 36, "Enter", "Tab", "Enter"]:
+        page.keyboard.press(key)
+    first, second = page.locator("#cell-1-1:visible small").all_text_contents()[:2]
+    large = page.locator("dialog img")
+    assert (large.get_attribute("alt"), large.bounding_box()["width"] > 400) == (first, True)
+    page.keyboard.press("ArrowRight")
+    assert second in page.inner_text("dialog")
+    page.keyboard.press("Escape")
+    assert not large.is_visible()
+    assert page.locator(":focus img").get_attribute("alt") == first
+
+
+def test_several_labels_show_misses_false_alarms_and_doubted_labels(reported, opened):
+    project, page = reported("multi_label"), opened("multi_label")
+    assert f"{project.metrics['test']['map']:.1%}" in page.inner_text(".scores div")
+    assert page.locator(".matrix").count() == 0
+    counts = {
+        (r["actual"], r["predicted"]): r["count"] for r in project.table(paths.CONFUSION.path)
+    }
+    errors = project.table(paths.LABEL_ERRORS.path)
+    for name, *numbers in rows_of(page, ".errors"):
+        assert numbers == [counts.get((name, k), "0") for k in ("found", "missed", "false alarm")]
+        page.get_by_role("button", name=name, exact=True).first.click()
+        shown = page.locator(".panels section:visible small").all_text_contents()
+        assert shown == [row["file_path"] for row in errors if row["class_name"] == name]
+    assert errors
+    thresholds = {row[0]: float(row[-2]) for row in rows_of(page, "#classes")}
+    expected = dict(zip(project.card["classes"], project.card["thresholds"], strict=True))
+    assert thresholds == pytest.approx(expected, abs=6e-4)
+    suspects = page.text_content("#labels")
+    assert "missing: disc" in suspects
+    assert "wrong: disc" in suspects
+
+
+def test_folds_lead_and_the_test_set_stands_beside_them(reported, opened):
+    metrics, page = reported("two_classes").metrics, opened("two_classes")
+    cards = page.locator(".scores div").all_inner_texts()
+    for card, name in zip(cards, ("cross_validation", "test"), strict=False):
+        assert "{accuracy_low:.1%} to {accuracy_high:.1%}".format(**metrics[name]) in card
+    assert cards[0].startswith("Cross-validation accuracy")
+    assert "on 5 images from 4 independent sources" in cards[1]
+    assert "On its 4 distinct images" in page.inner_text("#result")
+    assert "Measured on the folds" in page.inner_text("#confidence")
+
+
+def test_a_study_without_a_test_set_has_the_figures_for_a_paper(reported, opened):
+    project, page = reported("study"), opened("study")
+    scores, table = project.metrics["cross_validation"], dict(rows_of(page, ".study"))
+    for name in ("sensitivity", "specificity"):
+        value, low, high = (scores[name + end] for end in ("", "_low", "_high"))
+        assert table[name.capitalize()] == f"{value:.1%} ({low:.1%} to {high:.1%})"
+    assert int(table["True positives"]) / 30 == pytest.approx(scores["sensitivity"], abs=1e-5)
+    curves = page.inner_text("#curves")
+    assert f"from a probability of {project.card['thresholds'][0]:.3g}" in curves
+    assert f"ill AUC {scores['roc_auc']:.3f}" in curves
+    assert "unlabelled set are unlike the training images: 4 of 4" in page.inner_text("#findings")
+    assert page.locator("#unfamiliar img").count() == 4
+
+
+def test_scores_of_validation_alone_are_called_optimistic(reported, tmp_path):
+    project = Project(shutil.copytree(reported("many_classes").root, tmp_path / "project"))
+    with chdir(project.root):
+        paths.SCORED["test"].write(Path(), [])
+    assert "optimistic" in (project.stages("report") / PAGE).read_text("utf-8")
+
+
+def test_counts_agree_and_copies_come_whole_with_their_reason(reported, opened):
+    page, project = opened("many_classes"), reported("many_classes")
+    suspects = f"doubts the labels of {len(project.table(paths.SUSPECTS.path)):,} images"
+    assert suspects in page.inner_text("#findings")
+    assert suspects in page.inner_text("#labels")
+    assert re.search(r"24 of \d+ are here. scenepipe review", page.inner_text("#labels"))
+    assert "1 set of copies or versions, with 3 files" in page.inner_text("#data")
+    [reason] = {row["reason"] for row in project.table(paths.SPLIT.path)} - {""}
+    assert reason in page.inner_text(".copies")
+    assert page.locator(".copies img").count() == 3
+
+
+def test_tables_follow_the_order_of_classes_where_their_numbers_tie(reported, opened):
+    page, project = opened("many_classes"), reported("many_classes")
+    position = project.card["classes"].index
+    matrix = page.locator(".matrix tbody th").all_text_contents()
+    assert matrix == sorted(matrix, key=position)
+    scores, balance = rows_of(page, "#classes"), rows_of(page, "table:has(.bar)")
+    assert scores == sorted(scores, key=lambda row: (float(row[1]), position(row[0])))
+    assert balance == sorted(balance, key=lambda row: (int(row[2]), position(row[0])))
+    confidence = {row[0]: row[3] for row in scores}
+    for row in project.table("reports/per_class.csv"):
+        expected = f"{float(row['confidence']):.1%}" if row["confidence"] else "·"
+        assert confidence[row["class_name"]] == expected
+
+
+@pytest.mark.parametrize(("kind", "data"), [("two_classes", "test"), ("multi_label", "")])
+def test_evaluate_writes_the_shared_sections(reported, opened, kind, data):
+    project = reported(kind)
+    elsewhere = Project(project.root.parent)
+    command = "evaluate", project / MODEL, f"photos/{data}", "--report", project / "outside.html"
+    elsewhere.run("scenepipe", *command)
+    page = opened(kind, 320, "outside.html")
+    sections = page.locator("main > section").evaluate_all("all => all.map(part => part.id)")
+    assert {"classes", "mistakes", "curves", "confidence", "heat"} <= set(sections)
+    assert not {"labels", "data", "training"} & set(sections)
+    assert "scenepipe review" not in page.text_content("main")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+
+@pytest.mark.parametrize(
+    ("kind", "labels", "decision"),
+    [("study", ("well",), [False, True]), ("multi_label", (), [False] * 3)],
+)
+def test_data_without_a_positive_image_still_gets_its_page(reported, kind, labels, decision):
+    project = reported(kind)
+    with chdir(project.root):
+        classifier, source = Classifier.load(MODEL), project_source(Path())
+        images = [row for row in paths.SPLIT.read(Path()) if row.labels == labels]
+    outcome = Outcome(np.full(len(decision), 0.5, np.float32), np.array(decision))
+    result = score_split(classifier.description, [(image, outcome) for image in images])
+    assert b"A curve needs images with and without" in external_page(result, classifier, source, [])
+
+    page = loaded(project)
+    scored = ScoredSplit("test", result.scores, result.predictions)
+    results = replace(page.results, sets=[scored], per_class=result.per_class, curves=[])
+    charts = result_charts(results, page.thresholds)
+    figures = draw_figures(results, charts, [("a", np.zeros((4, 4, 3), np.uint8))], "")
+    assert all(png.startswith(b"\x89PNG") for png in figures.values())
+
+
+def test_findings_follow_from_the_numbers(reported):
+    page, awkward = loaded(reported("sample")), said(loaded(reported("two_classes")))
+    for words in ("Too few training images", "Files skipped as unusable: 1", "excluded"):
+        assert (words in awkward, words in said(page)) == (True, False)
+    run, confusion = page.run, page.results.detailed.confusion
+    (first, second), count = page.results.confused_pairs[0]
+    assert count == confusion[first, second] + confusion[second, first]
+    assert f"“{first}” and “{second}” are confused {count} times" in said(page)
+    run.card = replace(run.card, advice="Try fine-tuning.")
+    assert "Try fine-tuning." in said(page)
+    for losses, overfits in (([1, 0.5, 0.6, 0.9], True), ([1, 0.5, 0.5, 0.51], False)):
+        run.history = [
+            replace(run.history[0], train_loss=9 - n, validation_loss=v)
+            for n, v in enumerate(losses)
+        ]
+        assert ("overfits after epoch 2" in said(page)) == overfits
+    assert "clearly lower on the test set" not in said(page)
+    run.scored["test"].scores.update(accuracy_low=0.3, accuracy=0.4, accuracy_high=0.5)
+    assert "clearly lower on the test set (40.0%)" in said(page)
+
+
+def test_an_operating_point_that_is_missed_is_a_finding(reported):
+    page = loaded(reported("study"))
+    page.results.lead.scores.update(sensitivity=0.7, sensitivity_low=0.6, sensitivity_high=0.8)
+    assert "70.0% on the folds (60.0% to 80.0%), under the 90.0%" in said(page)
+    assert "Luck" not in said(page)
+
+
+@pytest.mark.parametrize(
+    ("right", "answers", "groups", "found"),
+    [(22, 50, 50, True), (38, 50, 50, False), (7, 12, 12, False), (22, 50, 2, False)],
+)
+def test_a_class_whose_confidence_is_clearly_not_its_precision_is_named(
+    reported, right, answers, groups, found
+):
+    results = loaded(reported("sample")).results
+    rare, other = map(one_label, results.card.classes[:2])
+    rows = [
+        Scored(str(n), str(n), rare if n < right else other, rare, 0.8, n * groups // answers)
+        for n in range(answers)
+    ]
+    results.sets = [ScoredSplit("test", results.lead.scores, rows)]
+    results.per_class = [ClassScore(*rare, 1, right / answers, 1, 1, right, confidence=0.8)]
+    text = "\n".join(finding.text for finding in findings(results, []))
+    named = re.findall(r"“(.*)” \(80% confident on average, (.*) right", text)
+    assert named == ([(*rare, "44%")] if found else [])
+
+
+def test_names_stay_text_in_dvcs_plots(project, browser):
+    names = ["</script><h1>", "</SCRIPT\t><h1>", "<!--<script>", "<{refresh_tag}/script><h1>"]
+    names += ["<\u2060/script>", "<unk>", "{plot_divs}", '"];alert(1);//', "a\u2028b\\"]
+    scores = [ClassScore(name, 1, 1, 1, 1, 1) for name in names]
+    with chdir(project.root):
+        paths.PER_CLASS.write(Path(), scores)
+        paths.CONFUSION.write(Path(), (ConfusionCell(name, name, 1) for name in names))
+        assert paths.PER_CLASS.read(Path()) == scores
+    assert "<unk>" in {row["class_name"] for row in project.table("reports/per_class.csv")}
+    project.run("dvc", "plots", "show", "reports/per_class.csv", "reports/confusion.csv")
+
+    page, problems = browser.new_page(), []
+    for event in ("pageerror", "dialog"):
+        page.on(event, lambda problem: problems.append(problem))
+    # The page takes Vega from the network. This stands in, and keeps what it is given to draw.
+    page.route(re.compile("^http"), lambda route: route.abort())
+    page.add_init_script("drawn = []; vegaEmbed = (_, spec) => drawn.push(spec.data.values)")
+    page.goto((project / "dvc_plots/index.html").as_uri())
+    drawn = page.evaluate("drawn.map(rows => rows.map(row => row.class_name ?? row.actual))")
+    visible = [[name.replace("\u2060", "") for name in rows] for rows in (names, *drawn)]
+    assert visible == [visible[0]] * 3
+    assert (page.locator("h1").count(), page.inner_text("body").strip(), problems) == (0, "", [])
+
+
+def test_a_pasted_suspect_is_corrected_and_test_corrections_are_stated(tmp_path, photos):
+    wrong = (write_shapes(photos) / "train/disc/disc0.jpg").rename(photos / "train/square/=x.jpg")
+    project = Project(tmp_path / "project", photos).stages(*PREPARE, "audit")
+    worst = (project / "data/06_reporting/label_issues.csv").read_text().splitlines()[1]
+    assert worst.startswith("train/square/=x.jpg,square,disc,")
+    assert project.split()["train/square/=x.jpg"]["class_name"] == "square"
+
+    with (project / "corrections.csv").open("a") as file:
+        file.write(f"{worst}\ntest/disc/disc0.jpg,exclude\ntest/disc/disc1.jpg,square\n")
+    assert project.split()["train/square/=x.jpg"]["class_name"] == "disc"
+    project.stages("featurize", *FINISH)
+    assert (project.metrics["test"]["images"], project.metrics["test"]["corrections"]) == (20, 2)
+    assert "2 of the test images" in (project / PAGE).read_text("utf-8")
+    assert wrong.exists()
