@@ -20,7 +20,7 @@ from benchmarks.data import Data, jpeg
 from benchmarks.harness import Project, Result, Rows
 from benchmarks.page import Layout, cell
 from benchmarks.reviewer import Reviewer, Tile, reviewing
-from scenepipe.project.pipeline import STAGES
+from scenepipe.project import pipeline
 
 POOL, COUNTS, SEEDS = 2000, (20, 100), 3
 SETS = {  # Where the pools and the test images come from, and how many of those.
@@ -73,7 +73,7 @@ def _run_stages(project: Project, *names: str) -> None:
     with chdir(project.root), patch.dict(os.environ, project.environment):
         for name in names:
             with redirect_stdout(io.StringIO()):
-                STAGES[name](Path())
+                pipeline.STAGES[name](Path())
 
 
 def _one_pool(data: Data, title: str, seed: int) -> Iterator[tuple[str, str, float]]:

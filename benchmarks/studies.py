@@ -24,7 +24,7 @@ SAMPLES, SIZE, POOL = 20, 200, 4200
 
 def _study(sample: Dataset, outside: Dataset) -> tuple[float, float, float]:
     """The accuracy by folds, on the sample's test set, and of the same model on outside photos."""
-    from scenepipe.training.cross_validation import answers_for
+    from scenepipe.training.cross_validation import answers_for, cross_val_predict
     from scenepipe.training.recipe import TrainParams
     from scenepipe.training.setting import Setting
 

@@ -4,6 +4,7 @@ They share a declared group, or are duplicates or near-duplicates, directly or t
 Splits, folds, out-of-fold scores, thresholds and intervals all count groups by `group_ids`.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -31,6 +32,14 @@ def with_group_keys(images: Sequence[P]) -> list[P]:
     return [
         replace(image, group=keys[group][:16]) for image, group in zip(images, ids, strict=True)
     ]
+
+
+def anonymous_path(image: ImageRecord) -> str:
+    """For reports and files in git: the path, with `*` wherever it names the image's group."""
+    path = image.file_path
+    for name in filter(None, image.group.split("/")):
+        path = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", "*", path)
+    return path
 
 
 def linked_ids(keys: Sequence[Iterable[object]]) -> list[int]:

@@ -3,7 +3,6 @@
 import posixpath
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from scenepipe.core import paths
@@ -32,23 +31,13 @@ from scenepipe.data.labels.layout import ACCEPTED, Layout
 from scenepipe.data.names import composed
 from scenepipe.data.params import DataParams
 from scenepipe.data.sample import is_sample, point_to_own_data
-from scenepipe.data.tally import check_skipped, describe, label_notices
+from scenepipe.data.tally import Survey, check_skipped, describe, label_notices
 from scenepipe.images.decoding import named_like_an_image
 from scenepipe.images.params import project_bands
 from scenepipe.images.source import Source
 
 # Of a held-out set's labels. Past this, they are spelt otherwise rather than rare.
 MAX_UNTRAINED = 0.05
-
-
-@dataclass
-class Survey:
-    """What a source holds, before anything is concluded from it."""
-
-    images: list[Inspected]
-    skipped: list[Skipped]
-    lost_share: float  # Of the files in class and unlabelled folders, those that are skipped.
-    layout: Layout
 
 
 def build_annotations(root: Path) -> None:

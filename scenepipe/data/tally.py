@@ -2,12 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from scenepipe.core.errors import ScenepipeError, some
 from scenepipe.core.frames import frame
 from scenepipe.core.paths import SKIPPED
 from scenepipe.core.records import ImageRecord, Skipped, SplitName, TaskName, class_list
-from scenepipe.data.annotations import Survey
+from scenepipe.data.inspection import Inspected
+from scenepipe.data.labels.layout import Layout
+
+
+@dataclass
+class Survey:
+    """What a source holds, before anything is concluded from it."""
+
+    images: list[Inspected]
+    skipped: list[Skipped]
+    lost_share: float  # Of the files in class and unlabelled folders, those that are skipped.
+    layout: Layout
 
 
 def _causes(skipped: list[Skipped]) -> str:
