@@ -18,5 +18,5 @@ __all__ = ["Classifier", "PictureError", "Prediction", "ScenepipeError"]
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'scenepipe' has no attribute {name!r}")
-    module = "core.errors" if name.endswith("Error") else "runtime.classifier"
+    module = "core.errors" if name.endswith("Error") else "inference.classifier"
     return getattr(import_module(f"scenepipe.{module}"), name)

@@ -22,7 +22,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 TESTS = Path(__file__).parent
 # From the article "Intel Image Classification with PyTorch (Pt1)". Rows are actual.
 PUBLISHED = json.loads((TESTS / "published_metrics.json").read_text())
-CARD = Card.from_json(json.loads((TESTS / "fixtures/first_release/frozen/model.json").read_text()))
+CARD = Card.from_json(
+    json.loads((TESTS.parent / "fixtures/first_release/frozen/model.json").read_text())
+)
 
 
 def close(value):
