@@ -1,14 +1,34 @@
-"""Reads the tables that people type or export: label tables and corrections.csv."""
+"""Reads the tables that people type or export: label tables and corrections.csv.
+
+The delimiter, the case of the header, blank rows and a title above the header make no difference.
+It uses the csv module: importing pandas would slow the split stage.
+"""
 
 import csv
 import io
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from itertools import dropwhile, islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from scenepipe.core.errors import ScenepipeError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+DELIMITERS = "\t;|,"  # Those that are rarest inside a value come first.
+TOP = 20  # The header is among this many lines that are not blank.
+
+
+class Row(NamedTuple):
+    line: int  # Counted from 1.
+    cells: list[str]  # Trimmed, and without empty cells at the end.
+
+
+class UserTable(NamedTuple):
+    delimiter: str
+    header: Row
+    rows: list[Row]  # Those below the header.
 
 
 def typed_text(data: bytes, file_name: str) -> str:
@@ -24,6 +44,55 @@ def typed_text(data: bytes, file_name: str) -> str:
 def header_names(cells: list[str]) -> list[str]:
     """Without case, spaces or punctuation, so that `File path` and `file_path` are one name."""
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
+
+
+def read_table(
+    text: str, file_name: str, is_header: Callable[[list[str]], bool]
+) -> UserTable | None:
+    """The table under the first row whose `header_names` pass `is_header`, or None if none do."""
+    lines = enumerate(io.StringIO(text, newline=None), 1)
+    for number, line in islice((each for each in lines if each[1].strip()), TOP):
+        for delimiter in DELIMITERS:
+            if is_header(header_names(split_line(line, delimiter))):
+                rows = read_rows(text, delimiter, file_name)
+                header, *below = dropwhile(lambda row: row.line < number, rows)  # noqa: B023
+                return UserTable(delimiter, header, below)
+    return None
+
+
+def read_rows(text: str, delimiter: str, file_name: str) -> Iterator[Row]:
+    """Every row that is not blank. A space as the delimiter stands for any run of spaces."""
+    lines = io.StringIO(text, newline=None).readlines()
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    done = 0
+    try:
+        for cells in reader:
+            if reader.line_num > done + 1:
+                # Only a strict reader tells a cell of several lines from a quote left open.
+                own = lines[done : reader.line_num]
+                list(csv.reader(own, delimiter=delimiter, skipinitialspace=True, strict=True))
+            elif cells and "\t" in cells[0].strip():
+                # A row pasted from a spreadsheet has tabs, whatever the rest of the file has.
+                cells = split_line(lines[done], "\t")
+            if cells := _trimmed_cells(cells):
+                yield Row(done + 1, cells)
+            done = reader.line_num
+    except csv.Error:
+        raise ScenepipeError(f"{file_name}, line {done + 1}: a quote is not closed.") from None
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    try:
+        return _trimmed_cells(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+    except csv.Error:  # A cell of over 128 KB, which is no name or label.
+        return []
+
+
+def _trimmed_cells(cells: list[str]) -> list[str]:
+    cells = list(map(str.strip, cells))
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def read_cells(text: str, delimiter: str, file_name: str) -> "pd.DataFrame":
