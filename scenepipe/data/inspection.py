@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import partial
 
 from joblib import Parallel, delayed
@@ -14,7 +14,7 @@ from scenepipe.core.code_version import code_version
 from scenepipe.core.errors import PictureError, ScenepipeError, printable, some
 from scenepipe.core.parallel import chunks, cores, parallel_map, progress
 from scenepipe.core.records import File
-from scenepipe.images.decoding import LIBRARIES, NotAnImageError, with_decoded
+from scenepipe.images.decoding import LIBRARIES, SIGNATURE, NotAnImageError, with_decoded
 from scenepipe.images.intensity import Decoding, shared_bands, shared_levels, too_few_bands
 from scenepipe.images.memory import BUDGET, OutOfMemoryError
 from scenepipe.images.source import Source
@@ -32,10 +32,12 @@ class Inspected:
     sha256: str = ""
     fingerprint: bytes = b""  # The image squashed to a tiny RGB square.
     problem: str = ""
+    is_image: bool = False  # It was decoded, or its signature says that it should have been.
     levels: tuple[float, ...] = ()  # The lowest and highest value, if the image is deep.
     bands: tuple[int, ...] = ()  # The first bands that are not blank, if it is a TIFF of bands.
     band_count: int = 0
     more_frames: bool = False
+    tags: dict[str, str] = field(default_factory=dict)  # Hashes of a DICOM file's identifiers.
     # The one behind the fingerprint. It has no levels, so each deep image keeps its contrast.
     decoding: Decoding = field(default_factory=Decoding)
 
@@ -86,7 +88,9 @@ class _Inspector:
         files = [Inspected(path, decoding=self.decoding) for path in paths]
         for file in files:
             try:
-                file.sha256 = hashlib.sha256(self.source.read(file.path)).hexdigest()
+                data = self.source.read(file.path)
+                file.sha256 = hashlib.sha256(data).hexdigest()
+                file.is_image = bool(SIGNATURE.match(data))
             except PictureError as error:
                 file.problem = str(error)
         readable = [file for file in files if not file.problem]
@@ -125,19 +129,18 @@ def _described(viewed: Viewed) -> bytes:
     result = _GOOD + viewed.image.resize(square, Image.Resampling.BILINEAR).tobytes()
     contents = viewed.contents
     if viewed.levels or contents != PLAIN:
-        facts = viewed.levels, contents.bands, contents.band_count, contents.more_frames
-        result += json.dumps(facts).encode()
+        result += json.dumps([viewed.levels, *astuple(contents)]).encode()
     return result
 
 
 def _fill_in(file: Inspected, result: bytes) -> None:
     if result.startswith(_NO_IMAGE):
-        file.problem = result[1:].decode()
+        file.problem, file.is_image = result[1:].decode(), False
     elif result.startswith(_GOOD):
         end = 1 + 3 * FINGERPRINT_SIDE**2
-        file.fingerprint = result[1:end]
+        file.fingerprint, file.is_image = result[1:end], True
         if facts := result[end:]:
-            levels, bands, file.band_count, file.more_frames = json.loads(facts)
+            levels, file.band_count, bands, file.more_frames, file.tags = json.loads(facts)
             file.levels, file.bands = tuple(levels), tuple(bands)
 
 

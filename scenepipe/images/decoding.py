@@ -25,13 +25,15 @@ EXTENSION = re.compile(
     re.IGNORECASE,
 )
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# Only those that no text can begin with: JPEG, PNG, TIFF and DICOM.
+SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|II[*+]\0|MM\0[*+]|.{128}DICM", re.DOTALL)
 LARGE = 16_000_000  # An image of more pixels is not kept whole beyond its reservation.
 LIBRARIES = ("pillow", "pillow-heif", "pydicom")  # What decoded pixels depend on.
 LOADING = threading.Lock()  # Two threads must not read a caller's lazy image at once.
 
 
 class NotAnImageError(PictureError):
-    """No decoder knows the file, so no shortage of memory can be the cause."""
+    """The file holds no image, so no shortage of memory can be the cause."""
 
 
 def named_like_an_image(path: str) -> bool:

@@ -1,5 +1,6 @@
 """A DICOM file's first frame, as a viewer shows it."""
 
+import hashlib
 import io
 import warnings
 from contextlib import suppress
@@ -19,11 +20,13 @@ from pydicom.pixels import (
 from pydicom.uid import JPEGTransferSyntaxes
 
 from scenepipe.core.errors import PictureError
+from scenepipe.images.decoding import NotAnImageError
 from scenepipe.images.memory import Reservation
 from scenepipe.images.viewing import Contents, Stored, Values
 
 Array = NDArray[Any]
 BYTES_PER_PIXEL = 48  # pydicom rescales and windows in several arrays of float64.
+IDENTIFIERS = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID")
 
 warnings.filterwarnings("ignore", module="pydicom")  # Few scanners keep to the whole standard.
 
@@ -31,7 +34,7 @@ warnings.filterwarnings("ignore", module="pydicom")  # Few scanners keep to the 
 def read_dicom(data: bytes, memory: Reservation) -> Stored:
     file = dcmread(io.BytesIO(data))
     if not {"PixelData", "FloatPixelData", "DoubleFloatPixelData"} & set(file.dir()):
-        raise PictureError("DICOM file without pixels")
+        raise NotAnImageError("DICOM file without pixels")
     memory.reserve(file.Rows * file.Columns, BYTES_PER_PIXEL)
     stored = _first_frame(file)
     if file.PhotometricInterpretation == "PALETTE COLOR":
@@ -42,7 +45,17 @@ def read_dicom(data: bytes, memory: Reservation) -> Stored:
     else:
         planes = _grey(stored, file)[..., None]
     more_frames = int(file.get("NumberOfFrames") or 1) > 1
-    return Stored(Values(planes), Contents(more_frames=more_frames))
+    return Stored(Values(planes), Contents(more_frames=more_frames, tags=_hashed_tags(file)))
+
+
+def _hashed_tags(file: Dataset) -> dict[str, str]:
+    """Enough to tell which files belong together, so the identifiers need not leave here."""
+    values = {name: str(file.get(name) or "").strip() for name in IDENTIFIERS}
+    return {
+        name: hashlib.sha256(value.encode(errors="replace")).hexdigest()[:16]
+        for name, value in values.items()
+        if value
+    }
 
 
 def _first_frame(file: Dataset) -> Array:

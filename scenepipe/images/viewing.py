@@ -2,7 +2,7 @@
 
 import io
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
@@ -33,6 +33,7 @@ class Contents:
     band_count: int = 0  # Zero for plain grey or colour.
     bands: tuple[int, ...] = ()  # Those that were read, and are not blank.
     more_frames: bool = False
+    tags: dict[str, str] = field(default_factory=dict)  # Hashes of a DICOM file's identifiers.
 
 
 PLAIN = Contents()

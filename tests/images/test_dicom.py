@@ -8,13 +8,14 @@ from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
+from scenepipe.core.cache import Cache, CacheParams
 from scenepipe.core.errors import PictureError
+from scenepipe.data.inspection import inspect_files
 from scenepipe.images.intensity import Decoding
+from scenepipe.images.source import Folder
 from tests.drawing import encoded, write
 from tests.images.test_high_bit_depth import COLOUR, GREY, rgb, shown
 from tests.project import ROOT
-
-pytestmark = pytest.mark.slow
 
 STORED = 1000 + 2 * GREY.astype(np.uint16)
 RESCALE = {"RescaleSlope": 0.5, "RescaleIntercept": -600}  # So the values run from -100 to 155.
@@ -119,3 +120,25 @@ def test_other_images_do_not_load_the_rarer_decoders():
 def test_fewer_than_8_bits_reach_white():
     data = dicom(GREY // 16, BitsStored=4, HighBit=3)
     assert (shown(data, Decoding()) == rgb(GREY // 16 * 17)).all()
+
+
+def inspected(folder):
+    source = Folder(folder)
+    return inspect_files(source, source.files, Cache(folder, CacheParams(limit_gb=0)))
+
+
+def test_identifiers_tell_patients_apart_and_are_not_kept(tmp_path):
+    for name, patient in {"a": "Smith-7", "b": "Smith-7", "c": "Jones-8", "d": ""}.items():
+        write(tmp_path, name, dicom(STORED + ord(name), PatientID=patient))
+    a, b, c, d = (file.tags.get("PatientID") for file in inspected(tmp_path))
+    assert a == b != c
+    assert d is None
+    assert "Smith" not in a
+
+
+def test_a_broken_file_is_an_image_by_its_signature_whatever_its_name(tmp_path):
+    whole = dicom(STORED)
+    write(tmp_path, "1.2.3", whole[:-1000])
+    write(tmp_path, "DICOMDIR", whole[: whole.index(b"\xe0\x7f\x10\0")])
+    write(tmp_path, "notes", b"BMI of each patient")
+    assert [file.is_image for file in inspected(tmp_path)] == [True, False, False]
