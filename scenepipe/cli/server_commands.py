@@ -25,9 +25,8 @@ def serve(
     ] = Limits.megapixels,
 ) -> None:
     """Classify images over HTTP. If SCENEPIPE_TOKEN is set, requests must carry it."""
-    from scenepipe.serve.api import create_app
+    from scenepipe.serve.api import Token, create_app
     from scenepipe.serve.service import Service
-    from scenepipe.serve.tokens import Token
     from scenepipe.web.running import is_loopback, listen, run
 
     token = Token.from_environment()

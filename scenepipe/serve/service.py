@@ -19,8 +19,8 @@ from scenepipe.images.memory import (
 )
 from scenepipe.inference.classifier import Classifier, read_model
 from scenepipe.inference.heatmap import draw_heat_map
-from scenepipe.serve.forms import Upload
 from scenepipe.serve.limits import MB, Limits
+from scenepipe.serve.traffic import Upload
 
 HEAT_MAP_SIDE, HEAT_MAP_CELLS = 480, 9
 MAX_THREADS = 4  # One image has too little work for more.
@@ -41,7 +41,10 @@ class Service:
         model = read_model(path)
         self.limits = limits
         self._classifier = Classifier(model, str(path))
-        self._for_a_lone_image = Classifier(model, threads=min(cores(), MAX_THREADS))
+        threads = min(cores(), MAX_THREADS)
+        self._for_a_lone_image = (
+            Classifier(model, threads=threads) if threads > 1 else self._classifier
+        )
         self._preprocess = self._classifier.description.preprocessing
         self._share = limits.megapixels * MB * BYTES_PER_PIXEL
         self.facts = {

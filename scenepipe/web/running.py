@@ -88,6 +88,7 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
         app,
         http=_Connection,
         ws="none",
+        timeout_keep_alive=IDLE_SECONDS,
         log_level="error",
         access_log=False,
         proxy_headers=False,

@@ -12,10 +12,9 @@ from http.client import HTTPResponse
 
 import httpx
 
-from scenepipe.serve.api import create_app
+from scenepipe.serve.api import Token, create_app
 from scenepipe.serve.limits import Limits
 from scenepipe.serve.service import Service
-from scenepipe.serve.tokens import Token
 from scenepipe.web.running import address, listen, server_for
 from tests.first_release import FIXTURES
 from tests.project import ROOT

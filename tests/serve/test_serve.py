@@ -58,9 +58,14 @@ def test_an_image_may_be_the_body_and_come_in_chunks(client, kind):
         assert answers == [Classifier.load(MODEL).predict(DISC).record()]
 
 
+def test_a_file_in_a_form_needs_no_name(client):
+    answers = client.post("/predict", **form((None, DISC))).json()
+    assert answers == [Classifier.load(MODEL).predict(DISC).record()]
+
+
 def test_a_bad_image_gets_its_own_error(client):
     files = ("森.jpg", DISC), ("cut.jpg", DISC[:-400]), ("empty", b""), ('a"b;c.png', DISC)
-    response = client.post("/predict", data={"submit": "Send"}, **form(*files))
+    response = client.post("/predict", **form(*files))
     good, cut, empty, last = response.json()
     assert response.status_code == 200
     assert (good["file_path"], good["predicted"], last["predicted"]) == ("森.jpg", "disc", "disc")
@@ -95,6 +100,10 @@ CUT = b'--edge\r\nContent-Disposition: form-data; name="file"\r\n\r\n' + DISC
         ({"files": {"image": ("a.jpg", DISC)}}, 400, "unknown field `image`"),
         ({"content": CUT, "kind": "multipart/form-data; boundary=edge"}, 400, "cut short"),
         ({"content": DISC, "kind": "multipart/form-data"}, 400, "damaged"),
+        ({**form(("a.jpg", DISC)), "data": {"top": "2"}}, 400, "Parameters go in the URL"),
+        ({"content": DISC, "params": {"top_k": 2}}, 422, "top_k. /predict takes top, min_conf"),
+        ({"content": DISC, "params": {"class": "disc"}}, 422, "Unknown parameter: class"),
+        ({"content": DISC, "params": {"top": [1, 2]}}, 422, "top only once"),
         ({"content": DISC, "params": {"top": 0}}, 422, "query.top"),
         ({"content": DISC, "params": {"min_confidence": "nan"}}, 422, "query.min_confidence"),
     ],
@@ -124,6 +133,7 @@ def test_a_heat_map_is_a_png_of_any_class(client):
     unknown = client.post("/explain?class=cat", content=DISC)
     assert "cat is not one of the classes" in unknown.json()["error"]
     assert client.post("/explain", content=b"text").status_code == 422
+    assert "/explain takes class" in client.post("/explain?top=1", content=DISC).json()["error"]
 
 
 @pytest.mark.parametrize(
@@ -143,6 +153,28 @@ def test_other_sites_pages_are_refused(client, headers, status):
     response = client.post("/predict", content=DISC, headers=headers)
     assert response.status_code == status
     assert "default-src 'self'" in response.headers["content-security-policy"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("SCENEPIPE_HOSTS", "other.test, Hub.test:8000"),
+        ("JUPYTERHUB_PUBLIC_URL", "http://hub.test:8000/user/a/"),
+    ],
+)
+def test_only_a_proxy_that_the_user_names_is_let_in(client, monkeypatch, variable, value):
+    hub = {"Host": "hub.test:8000", "Origin": "http://hub.test:8000"}
+    assert "SCENEPIPE_HOSTS=hub.test:8000" in client.get("/health", headers=hub).json()["error"]
+    monkeypatch.setenv(variable, value)
+    with serving() as proxied:
+        for changed, status in [
+            ({}, 200),
+            ({"Host": "localhost"}, 200),
+            ({"Host": "rebound.test"}, 403),
+            ({"Origin": "http://hub.test:9000"}, 403),
+            ({"Sec-Fetch-Site": "cross-site"}, 403),
+        ]:
+            assert proxied.get("/health", headers=hub | changed).status_code == status
 
 
 def test_a_link_from_another_site_opens_the_page(client):

@@ -1,16 +1,18 @@
 """The server past its limits: large, slow and abandoned requests, and too many of them."""
 
+import tempfile
 import threading
 import tracemalloc
 import urllib.error
 import urllib.request
 
 import pytest
+from fastapi import FastAPI
 
 from scenepipe.core.parallel import cores
 from scenepipe.serve.limits import MB, Limits
 from scenepipe.serve.service import Service
-from scenepipe.web import answers, running
+from scenepipe.web import app, running
 from tests.images.test_memory import png_claiming
 from tests.serve.helpers import DISC, MODEL, answer_on, begin, connect, serving, until
 
@@ -66,25 +68,48 @@ def test_a_client_that_reads_only_after_sending_all_sees_the_refusal(client):
         direct.open(f"{client.base_url}/predict", bytes(40 * MB))
 
 
-def test_a_refused_body_is_not_kept_while_its_client_lingers(client, monkeypatch):
-    monkeypatch.setattr(answers, "QUIET_SECONDS", 10)
+@pytest.mark.parametrize(
+    ("kind", "start"),
+    [
+        (b"image/jpeg", b""),
+        (
+            b"multipart/form-data; boundary=edge",
+            b'--edge\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n',
+        ),
+    ],
+    ids=["body", "form"],
+)
+def test_a_refused_body_is_not_kept_while_its_client_lingers(client, monkeypatch, kind, start):
+    for wait in ("QUIET_SECONDS", "LINGER_SECONDS"):
+        monkeypatch.setattr(app, wait, 600)
     head = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
-    request = head + b"Transfer-Encoding: chunked\r\n\r\n%x\r\n" % (2 * MB) + bytes(MB + 1)
+    head += b"Content-Type: %s\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n" % (kind, 2 * MB)
+    request = head + start + bytes(MB + 1)
+    assert status_of(client) == 200  # What the server loads as it starts must not count.
     tracemalloc.start()
-    with connect(client) as connection:
-        connection.sendall(request)
-        status_line, (held, _) = connection.recv(100), tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert status_line.startswith(b"HTTP/1.1 413")
-    assert held < MB / 2
+    try:
+        with connect(client) as connection:
+            connection.sendall(request)
+            assert connection.recv(100).startswith(b"HTTP/1.1 413")
+            # The refusal can arrive while the server still holds its last reads from the socket.
+            until(lambda: tracemalloc.get_traced_memory()[0] < MB / 2)
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_large_file_in_a_form_never_reaches_the_disk(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    with serving() as client:
+        [answer] = client.post("/predict", files={"file": ("a.jpg", DISC.ljust(3 * MB))}).json()
+    assert answer["predicted"] == "disc"
 
 
 def test_files_are_counted(client):
     assert len(client.post("/predict", files=[("file", DISC)] * 3).json()) == 3
     assert client.post("/predict", files=[("file", DISC)] * 4).status_code == 413
     assert client.post("/explain", files=[("file", DISC)] * 2).status_code == 413
-    fields = [("note", (None, "x"))] * 101
-    assert client.post("/predict", files=[("file", DISC), *fields]).status_code == 400
+    named, nameless = ("file", DISC), ("file", (None, DISC))
+    assert client.post("/predict", files=[named, nameless] * 2).status_code == 413
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -121,6 +146,10 @@ def test_a_connection_without_a_whole_request_is_dropped(client, monkeypatch):
         with connect(client) as connection:
             connection.sendall(sent)
             assert connection.recv(100) == b""
+
+
+def test_a_connection_stays_open_between_requests_as_long_as_before_the_first():
+    assert running.server_for(FastAPI()).config.timeout_keep_alive == running.IDLE_SECONDS == 15
 
 
 def test_a_full_queue_refuses_and_the_work_of_clients_that_left_is_dropped(caplog):

@@ -129,7 +129,7 @@ def test_several_labels_stay_text_behind_a_token(browser, tagger, device):
             expect(page.get_by_role("alert", include_hidden=True)).to_have_text(told)
         choose(page, image)
         expect(page.locator("#answer")).to_have_text(", ".join(expected.labels))
-        expect(page.locator(".class.given")).to_have_count(2)
+        expect(page.locator(".class.predicted")).to_have_count(2)
         expect(page.locator("#unfamiliar")).to_be_visible(visible=expected.unfamiliar)
         expect_heat_map(page, expected.leading)
         page.get_by_role("button", name=NAMES["square"]).click()
