@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from scenepipe.core.errors import ScenepipeError, printable
+from scenepipe.core.records import TaskName
 
 app = typer.Typer()
 HEAD_BYTES = 4096  # A page's signature is among its first.
@@ -35,27 +36,28 @@ def evaluate(
     """Score a model on any labelled images."""
     import json
 
-    from scenepipe.evaluation import external_text
     from scenepipe.evaluation.external import score_external
+    from scenepipe.evaluation.text import external_lines
     from scenepipe.inference.classifier import Classifier
-    from scenepipe.models.task import task_of
 
     if report:
         _check_replaceable(report)
     classifier = Classifier.load(model)
     given = {"labels": labels, "label_column": label_column, "group_column": group_column}
     asked = {name: value for name, value in given.items() if value}
-    result, left_out, source = score_external(classifier, model, data, asked, whole)
+    result = score_external(classifier, data, model, whole, **asked)
     if as_json:
-        print(json.dumps(external_text.as_json(result, left_out), indent=2))
+        print(json.dumps(result.as_json(), indent=2))
     else:
-        lines = external_text.as_lines(result, left_out, task_of(classifier.description))
+        notices = [*filter(None, [result.warning]), *result.notices]
+        multi_label = classifier.description.task == TaskName.MULTI
+        lines = external_lines(result.evaluation, notices, multi_label)
         print("\n".join(map(printable, lines)))
     if report:
         from scenepipe.core.files import write_bytes
         from scenepipe.report.external import external_page
 
-        page = external_page(result, classifier, source, left_out.notices)
+        page = external_page(result.evaluation, classifier, result.source, result.notices)
         _check_replaceable(report)  # Something may have been saved there during a long run.
         write_bytes(report.resolve(), page)
         typer.echo(printable(f"Open {report}."), err=True)

@@ -5,6 +5,7 @@ Splits, folds, out-of-fold scores, thresholds and intervals all count groups by 
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -13,11 +14,26 @@ from scenepipe.core.records import ImageRecord
 
 P = TypeVar("P", bound=ImageRecord)
 NO_KEY = ("", None)
+SHORT_NAME = 3  # Names with fewer characters are often part of a longer word or number by chance.
+LETTER = r"[^\W\d_]"
 
 
 def group_ids(images: Sequence[ImageRecord]) -> list[int]:
     """A number for each image, shared by the members of a group."""
     return linked_ids([(image.copy_id, image.family, image.group) for image in images])
+
+
+def grouped(images: Sequence[P]) -> list[list[P]]:
+    """The members of each group."""
+    members = defaultdict(list)
+    for image, group in zip(images, group_ids(images), strict=True):
+        members[group].append(image)
+    return list(members.values())
+
+
+def strata(image: ImageRecord) -> tuple[str, ...]:
+    """The classes by which an image is stratified. Having no label counts as one."""
+    return image.labels or ("",)
 
 
 def with_group_keys(images: Sequence[P]) -> list[P]:
@@ -38,7 +54,12 @@ def anonymous_path(image: ImageRecord) -> str:
     """For reports and files in git: the path, with `*` wherever it names the image's group."""
     path = image.file_path
     for name in filter(None, image.group.split("/")):
-        path = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", "*", path)
+        pattern = re.escape(name)
+        if len(name) < SHORT_NAME:  # The group 7 is in patient007, but not in 172.
+            before = r"(?<!\d)0*" if name[0].isdigit() else f"(?<!{LETTER})"
+            after = r"(?!\d)" if name[-1].isdigit() else f"(?!{LETTER})"
+            pattern = before + pattern + after
+        path = re.sub(pattern, "*", path, flags=re.IGNORECASE)
     return path
 
 
@@ -55,7 +76,7 @@ def linked_ids(keys: Sequence[Iterable[object]]) -> list[int]:
 
 
 def distinct(images: Iterable[P]) -> list[P]:
-    """One image from each set of copies. Content decides which, so names play no part."""
+    """One image from each set of duplicates. Content decides which, so names play no part."""
     kept: dict[str, P] = {}
     for image in images:
         key = image.copy_id or image.sha256

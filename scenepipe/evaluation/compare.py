@@ -10,7 +10,7 @@ from scenepipe.core.frames import frame
 from scenepipe.core.groups import linked_ids
 from scenepipe.core.paths import CROSS_VALIDATION
 from scenepipe.evaluation.experiments import Experiment
-from scenepipe.evaluation.statistics import FOLD_WORTH, holm, paired_interval, paired_p
+from scenepipe.evaluation.statistics import holm, paired_interval, paired_p
 
 MIN_SHARED = 0.5  # Of the smallest set. With fewer, the data or the split is another one.
 
@@ -75,19 +75,19 @@ def _change(
     after: pd.DataFrame,
     units: list[int],
 ) -> dict[str, Any]:
-    worth = FOLD_WORTH if first.scored == CROSS_VALIDATION else 1
+    in_folds = first.scored == CROSS_VALIDATION
     gains = (after.wrong == 0).astype(int) - (before.wrong == 0).astype(int)
     shown = after[["file_path", "actual"]].assign(before=before.predicted, after=after.predicted)
     change = {
         "names": [first.name, second.name],
         "difference": float(gains.mean()),
-        "interval": paired_interval(gains, units, worth),
-        "mcnemar_p": paired_p(gains, units, worth),
+        "interval": paired_interval(gains, units, in_folds),
+        "mcnemar_p": paired_p(gains, units, in_folds),
     }
     if first.label_list or second.label_list:
         # With many labels, hardly any image has them all right, whichever model is better.
         change["wrong_labels"] = [int(before.wrong.sum()), int(after.wrong.sum())]
-        change["wrong_labels_p"] = paired_p(before.wrong - after.wrong, units, worth)
+        change["wrong_labels_p"] = paired_p(before.wrong - after.wrong, units, in_folds)
     return change | {
         "params": {
             key: [first.params.get(key), second.params.get(key)]

@@ -4,7 +4,7 @@ from typing import Any
 
 from scenepipe.core.errors import some
 from scenepipe.evaluation.statistics import CHANCE
-from scenepipe.evaluation.wording import NO_LABEL, SET_TITLES
+from scenepipe.evaluation.text import SET_TITLES
 
 Result = dict[str, Any]
 IMAGES_SHOWN = 10
@@ -71,7 +71,7 @@ def _params(change: Result) -> list[str]:
 def _images(change: Result) -> list[str]:
     lines = []
     for kind in ("fixed", "broken"):
-        rows = ({key: text or NO_LABEL for key, text in row.items()} for row in change[kind])
+        rows = ({key: text or "no label" for key, text in row.items()} for row in change[kind])
         told = ("{file_path} ({actual}): {before} -> {after}".format(**row) for row in rows)
         lines += ["", f"{kind.capitalize()} by {change['names'][1]}: {len(change[kind]):,}"]
         lines += [f"  {line}" for line in some(told, IMAGES_SHOWN, "\n").splitlines()]

@@ -1,50 +1,87 @@
-"""Scores the model that ships on test, and fits that had not seen them on validation and folds."""
+"""The evaluate stage. Every score comes from a model that was fitted without its images."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+from safetensors.numpy import load
 
 from scenepipe.core import paths
+from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.files import write_json
-from scenepipe.core.records import DataKind, SplitName
+from scenepipe.core.groups import distinct, with_group_keys
+from scenepipe.core.records import Assignment, DataKind, File, Folded, SplitName
 from scenepipe.data.dataset import open_split
-from scenepipe.evaluation.scores import corrected_in_test, score_split
-from scenepipe.evaluation.scoring import fold_outcomes, outcomes, trained_model, validation_outcomes
-from scenepipe.evaluation.wording import stage_lines
+from scenepipe.data.splits.notices import small_class_notices
+from scenepipe.evaluation.predict import outcomes, trained_model
+from scenepipe.evaluation.scores import score_split
+from scenepipe.evaluation.text import baseline_warning, stage_lines
+from scenepipe.inference.session import Outcome
 
 FOLDS = paths.CROSS_VALIDATION
 
 
 def evaluate(root: Path) -> None:
     (session, card), summary = trained_model(root), paths.SUMMARY.read(root)
-    split = paths.SPLIT.read(root)
-    folded = fold_outcomes(root, split)
-    by_path = {row.file_path: row for row in split}  # Only the split knows groups and copies.
-    sets: dict[str, list[Any]] = {
-        FOLDS: folded,
-        SplitName.VALIDATION: validation_outcomes(root),
+    split = with_group_keys(paths.SPLIT.read(root))
+    by_path = {row.file_path: row for row in split}
+    folded, validation = _folded(root, split), paths.INPUT_LISTS[SplitName.VALIDATION].read(root)
+    answered: dict[str, Sequence[tuple[File, Outcome]]] = {
+        FOLDS: _stored_outcomes(folded, root / paths.FOLD_ANSWERS) if folded else [],
+        # Train recorded these before the model that ships learnt from the validation images.
+        SplitName.VALIDATION: _stored_outcomes(validation, root / paths.HELD_OUT),
         SplitName.TEST: list(outcomes(session, open_split(root, SplitName.TEST), "Test")),
     }
     results = {
         name: score_split(
-            card, [(by_path[p.file_path], answer) for p, answer in rows], name == FOLDS
+            card, [(by_path[file.file_path], outcome) for file, outcome in rows], name == FOLDS
         )
-        for name, rows in sets.items()
+        for name, rows in answered.items()
         if rows
     }
 
     for name, table in paths.SCORED.items():
         table.write(root, results[name].predictions if name in results else [])
-    shown = results.get(SplitName.TEST) or results.get(FOLDS) or results[SplitName.VALIDATION]
-    paths.PER_CLASS.write(root, shown.per_class)
-    paths.CONFUSION.write(root, shown.confusion)
-    paths.CURVES.write(root, shown.curves)
-    paths.LABEL_ERRORS.write(root, shown.label_errors)
+    tabled = results.get(SplitName.TEST) or results.get(FOLDS) or results[SplitName.VALIDATION]
+    paths.PER_CLASS.write(root, tabled.per_class)
+    paths.CONFUSION.write(root, tabled.confusion)
+    paths.CURVES.write(root, tabled.curves)
+    paths.LABEL_ERRORS.write(root, tabled.label_errors)
 
     metrics = {name: result.scores for name, result in results.items()}
-    metrics.setdefault(SplitName.TEST, {"images": 0})["corrections"] = corrected_in_test(split)
+    metrics.setdefault(SplitName.TEST, {"images": 0})["corrections"] = _corrected_in_test(split)
     if folded:
-        corrected = sum(bool(by_path[row.file_path].corrected_in) for row, _ in folded)
-        metrics[FOLDS] |= {"folds": len({row.fold for row, _ in folded}), "corrections": corrected}
-    print(*stage_lines(metrics, summary.sample), sep="\n")
+        corrected = sum(bool(by_path[row.file_path].corrected_in) for row in folded)
+        metrics[FOLDS] |= {"folds": len({row.fold for row in folded}), "corrections": corrected}
     kind = DataKind.SAMPLE if summary.sample else DataKind.REAL
     write_json(root / paths.METRICS, metrics | {"data": {"kind": kind, "skipped": summary.skipped}})
+
+    lead = results.get(FOLDS, tabled)
+    lines = stage_lines(metrics, summary.sample) + small_class_notices(split, lead.predictions)
+    if warning := baseline_warning(lead.scores, lead.predictions):
+        lines.append(warning)
+    print(*lines, sep="\n")
+
+
+def _folded(root: Path, split: list[Assignment]) -> list[Folded]:
+    """Empty without folds, and for someone who runs stages alone and skips cross_validate."""
+    folded = paths.FOLDS.read(root) if (root / paths.FOLDS.path).exists() else []
+    listed = {(row.file_path, row.sha256) for row in split}
+    if not all((row.file_path, row.sha256) in listed for row in folded):
+        raise ScenepipeError(
+            f"{paths.FOLDS.path.as_posix()} is of other images than the split. Run `dvc repro`."
+        )
+    return folded
+
+
+def _stored_outcomes(files: Sequence[File], path: Path) -> list[tuple[File, Outcome]]:
+    stored = load(path.read_bytes())
+    arrays = [stored[name] for name in Outcome._fields if name in stored]
+    answers = zip(files, map(Outcome, *arrays), strict=True)
+    return sorted(answers, key=lambda answer: answer[0].file_path)
+
+
+def _corrected_in_test(split: list[Assignment]) -> int:
+    """Counted as the score counts: each file of a supplied test set, or else duplicates once."""
+    corrected = [row for row in split if row.corrected_in == SplitName.TEST]
+    supplied = any(row.supplied_split == SplitName.TEST for row in corrected)
+    return len(corrected if supplied else distinct(corrected))

@@ -10,8 +10,6 @@ from scenepipe.evaluation.compare_text import describe
 from scenepipe.evaluation.experiments import Experiment, load_experiment
 from tests.drawing import write
 
-pytestmark = pytest.mark.slow
-
 
 def experiment(name, wrong, **params):
     rows = [Scored(f"{n}.jpg", str(n), "a", "ab"[n in wrong], 0.9) for n in range(100)]

@@ -12,9 +12,8 @@ from sklearn.calibration import calibration_curve
 
 from scenepipe.core.records import ImageRecord
 from scenepipe.evaluation import metrics
-from scenepipe.evaluation.ranking import CURVE_POINTS
-from scenepipe.evaluation.scores import CURVE_CLASSES, score_split
-from scenepipe.evaluation.task_scores import WORST_ERRORS
+from scenepipe.evaluation.metrics import CURVE_POINTS
+from scenepipe.evaluation.scores import CURVE_CLASSES, WORST_ERRORS, score_split
 from scenepipe.inference.card import Card
 from scenepipe.inference.session import Outcome
 

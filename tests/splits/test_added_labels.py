@@ -19,8 +19,6 @@ from scenepipe.data.splits.split import split_images
 from tests.drawing import write
 from tests.splits.test_split import classes_of, image, params, seeds
 
-pytestmark = pytest.mark.slow
-
 
 def added(path, label, marks=Mark.CHOSEN, **ties):
     unlabelled = replace(image(path, "", supplied="unlabelled", **ties), labels=())
@@ -127,6 +125,7 @@ def test_added_labels_move_no_other_image_and_leak_nothing(given_ones, added_one
     assert max(map(len, sides.values())) == 1
 
 
+@pytest.mark.slow
 def test_a_folder_without_labels_points_to_the_page_and_splits_with_its_labels(project, photos):
     for number in range(12):
         write(photos, f"{number}.jpg")

@@ -12,13 +12,11 @@ from scenepipe.core.groups import group_ids
 from scenepipe.core.records import Assignment, SplitName
 from scenepipe.data.dataset import Dataset
 from scenepipe.data.splits.folds import FoldParams, plan_folds
-from scenepipe.data.splits.params import SplitParams
+from scenepipe.data.splits.stratified import SplitParams
 from scenepipe.training.cross_validation import cross_val_predict
 from tests.drawing import encoded, shape, write
 from tests.fits import blobs, setting
 from tests.project import FINISH, PREPARE, RESNET, Project
-
-pytestmark = pytest.mark.slow
 
 SPLIT = SplitParams(seed=0, validation=0.2, test=0.15)
 
@@ -47,17 +45,17 @@ ROWS = st.lists(
 
 
 @given(ROWS, st.integers(0, 9), st.randoms())
-def test_each_image_is_scored_once_by_a_fit_that_saw_nothing_of_its_unit(drawn, seed, random):
+def test_each_image_is_scored_once_by_a_fit_that_saw_nothing_of_its_group(drawn, seed, random):
     rows = [
         row(n, *sorted(labels), group=group, copy_id=copy or f"own{n}", split=split)
         for n, (labels, group, copy, split) in enumerate(drawn)
     ]
-    folds, unit = planned(rows, seed=seed), dict(zip(names(rows), group_ids(rows), strict=True))
-    assert bool(folds) == (len(set(unit.values())) >= 3)
+    folds, group_of = planned(rows, seed=seed), dict(zip(names(rows), group_ids(rows), strict=True))
+    assert bool(folds) == (len(set(group_of.values())) >= 3)
     for fold in folds:
-        parts = [{unit[name] for name in names(part)} for part in vars(fold).values()]
+        parts = [{group_of[name] for name in names(part)} for part in vars(fold).values()]
         assert all(parts)
-        assert sum(map(len, parts)) == len(set.union(*parts)) == len(set(unit.values()))
+        assert sum(map(len, parts)) == len(set.union(*parts)) == len(set(group_of.values()))
     if folds:
         scored = [each.copy_id for fold in folds for each in fold.scored]
         assert sorted(scored) == sorted({each.copy_id for each in rows})
@@ -131,6 +129,7 @@ def study(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "params",
     [

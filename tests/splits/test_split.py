@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.records import Cause, ImageRecord, SplitName
 from scenepipe.data.corrections.decisions import Decision
-from scenepipe.data.splits.notices import share_notices, split_notices
-from scenepipe.data.splits.split import SplitParams, split_images
+from scenepipe.data.splits.notices import share_notices, small_class_notices, split_notices
+from scenepipe.data.splits.split import split_images
+from scenepipe.data.splits.stratified import SplitParams
 
 seeds = st.integers(0, 10_000)
 
@@ -103,9 +104,9 @@ def test_sites_that_each_have_every_class_are_spread_over_the_sets():
 def test_a_class_of_one_goes_to_training_with_a_notice():
     rows = split_images(classes_of([10, 10, 1]), params(), {})
     assert rows[-1].split == "train"
-    assert split_notices(rows) == [
-        "All images of these classes go to training, so no score covers them: 2."
-    ]
+    learn, score = small_class_notices(rows, [row for row in rows if row.split == "test"])
+    assert "in training: 2 (1), 0 (6), 1 (6)." in learn
+    assert "tested: 2 (0), 0 (2), 1 (2)." in score
 
 
 def test_too_few_images_are_refused():
@@ -167,7 +168,7 @@ def test_relatives_of_a_supplied_image_are_excluded_each_with_its_cause(side):
         "same patient": (Cause.GROUP_OF_HELD_OUT,),
         "its copy": (Cause.GROUP_OF_HELD_OUT,),
     }
-    assert any("cropped versions" in text and "(1)" in text for text in split_notices(rows))
+    assert any("near-duplicates" in text and "(1)" in text for text in split_notices(rows))
 
 
 def test_a_placeholder_saved_60_times_counts_once_wherever_it_lands():

@@ -1,4 +1,4 @@
-"""Places the images that only corrections.csv labels. None of the source's own images moves.
+"""Splits the images that only corrections.csv labels. None of the source's own images moves.
 
 A test needs images that stand for all the others, with labels that no model has prompted. The
 images that a model chooses are the hard ones, and the suggestions that people accept are the
@@ -6,121 +6,105 @@ easy ones, so both only train and validate.
 """
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 
-from scenepipe.core.groups import distinct
-from scenepipe.core.records import Assignment, Cause, ImageRecord, SplitName, TaskName, class_list
+from scenepipe.core.groups import distinct, grouped
+from scenepipe.core.records import Assignment, SplitName, class_list
 from scenepipe.data.corrections.decisions import ORIGINS, Corrections, Decision, Mark, is_unlabelled
-from scenepipe.data.splits.placing import (
-    ON_REQUEST,
-    Rows,
-    as_leaks,
-    as_supplied,
-    divided,
-    excluded,
-    held_out_side,
-    moved,
-    rank,
-    related,
-)
+from scenepipe.data.splits.exclusions import as_leaks, excluded_on_request, held_out_part
+from scenepipe.data.splits.stratified import Rows, Shares, assigned, rank, stratified_group_split
 
 MOST_IN_TEST = 1 / 3  # Of the added labels, however many were drawn at random.
-TO_REACH_EVERY_SET = 3  # Images of a class.
+TO_REACH_EVERY_SPLIT = 3  # Images of a class.
 
 
-def place_added(
-    unlabelled: list[ImageRecord],
+def split_added_labels(
+    unlabelled: Rows,
     corrections: Corrections,
-    placed: Rows,
-    shares: Mapping[SplitName, float],
+    source: Rows,
+    shares: Shares,
     seed: int,
-    task: TaskName,
+    multi_label: bool,
 ) -> Rows:
-    """`placed` has the source's labelled images, and `shares` the sets that it lacks."""
+    """`source` has the source's labelled images, already split, and `shares` what it lacked."""
     decided = [
-        (image, decision)
-        for image in unlabelled
-        if (decision := corrections.get(image.file_path)) and not decision.leaves_unlabelled
+        (row, decision)
+        for row in unlabelled
+        if (decision := corrections.get(row.file_path)) and not decision.leaves_unlabelled
     ]
     if not decided:
         return []
     # Where the source can train a model, a typed label may well be that model's answer.
-    sizes = Counter(label for row in distinct(placed) for label in row.labels)
-    trusts_typed = max(sizes.values(), default=0) < TO_REACH_EVERY_SET
-    rows = [_as_labelled(image, decision, trusts_typed) for image, decision in decided]
-    done = [row for row in rows if not _takes_a_place(corrections[row.file_path])]
-    rows = [row for row in rows if _takes_a_place(corrections[row.file_path])]
+    sizes = Counter(label for row in distinct(source) for label in row.labels)
+    trusts_typed = max(sizes.values(), default=0) < TO_REACH_EVERY_SPLIT
+    rows = [_labelled(row, decision, trusts_typed) for row, decision in decided]
+    done = [row for row in rows if not _needs_a_split(corrections[row.file_path])]
+    rows = [row for row in rows if _needs_a_split(corrections[row.file_path])]
 
-    free: list[Rows] = []
-    for members in related(placed + rows):
+    typed: list[Rows] = []
+    random: list[Rows] = []
+    untestable: list[Rows] = []
+    for members in grouped(source + rows):
         new = list(filter(is_unlabelled, members))
-        if len(new) == len(members):
-            free.append(new)
-        elif side := held_out_side(members):
-            done += as_leaks(new, [row for row in members if row.split == side])
-        else:
+        if kept := held_out_part(members):
+            done += as_leaks(new, kept)
+        elif len(new) < len(members):  # Its group already trains.
             done += new
-    trained = set(class_list(row for row in placed if row.split == SplitName.TRAIN))
-    done += _cut(free, corrections, trained, shares, seed, task)
+        elif not all(row.testable for row in new):
+            untestable.append(new)
+        elif all(Mark.RANDOM in corrections[row.file_path].marks for row in new):
+            random.append(new)
+        else:
+            typed.append(new)
+    done += assigned(stratified_group_split(typed, shares, seed, multi_label))
+
+    test: list[Rows] = []
+    if SplitName.TEST in shares:
+        trained = class_list(row for row in source if row.split == SplitName.TRAIN)
+        test, random = _random_test_set(random, typed + untestable, trained, seed)
+    rest = {name: share for name, share in shares.items() if name == SplitName.VALIDATION}
+    splits = stratified_group_split(untestable + random, rest, seed, multi_label)
+    done += assigned(splits | {SplitName.TEST: test})
     return [_with_later_changes(row, corrections[row.file_path]) for row in done]
 
 
-def _as_labelled(image: ImageRecord, decision: Decision, trusts_typed: bool) -> Assignment:
+def _labelled(row: Assignment, decision: Decision, trusts_typed: bool) -> Assignment:
     origin = decision.marks & ORIGINS
     return replace(
-        as_supplied(image),
-        labels=decision.labels or image.labels,
-        copy_id=image.copy_id or image.sha256,
+        row,
+        labels=decision.labels or row.labels,
+        copy_id=row.copy_id or row.sha256,
         split=SplitName.TRAIN,
         testable=origin == Mark.RANDOM or (trusts_typed and not origin),
     )
 
 
-def _takes_a_place(decision: Decision) -> bool:
-    """A random image that is excluded on second thoughts still counts as lost from its set."""
+def _needs_a_split(decision: Decision) -> bool:
+    """A random image that is excluded on second thoughts still counts as lost from its split."""
     return decision.labels is not None or (Mark.RANDOM | Mark.CHANGED) in decision.marks
 
 
-def _cut(
-    units: list[Rows],
-    corrections: Corrections,
-    trained: set[str],
-    shares: Mapping[SplitName, float],
-    seed: int,
-    task: TaskName,
-) -> Rows:
-    typed: list[Rows] = []
-    drawn: list[Rows] = []
-    others: list[Rows] = []
-    for members in units:
-        if not all(row.testable for row in members):
-            others.append(members)
-        elif all(Mark.RANDOM in corrections[row.file_path].marks for row in members):
-            drawn.append(members)
-        else:
-            typed.append(members)
-    rows = divided(typed, shares, seed, task)
-
-    drawn.sort(key=lambda members: rank(members, seed))
-    room = MOST_IN_TEST * len(units) if SplitName.TEST in shares else 0
-    left = Counter(label for members in units for label in class_list(members))
+def _random_test_set(
+    random: list[Rows], others: list[Rows], trained: list[str], seed: int
+) -> tuple[list[Rows], list[Rows]]:
+    """The random groups that go to test, and those left over. Each class must also train."""
+    room = int(MOST_IN_TEST * (len(random) + len(others)))
+    left = Counter(label for members in random + others for label in class_list(members))
     left.update(trained)
-    for members in drawn:
+    test: list[Rows] = []
+    spare: list[Rows] = []
+    for members in sorted(random, key=lambda members: rank(members, seed)):
         labels = class_list(members)
-        if room >= 1 and all(left[label] > 1 for label in labels):  # Each class must also train.
-            rows += moved(members, SplitName.TEST)
+        if len(test) < room and all(left[label] > 1 for label in labels):
+            test.append(members)
             left.subtract(labels)
-            room -= 1
         else:
-            others.append(members)
-    without_test = dict(shares)
-    without_test.pop(SplitName.TEST, None)
-    return rows + divided(others, without_test, seed, task)
+            spare.append(members)
+    return test, spare
 
 
 def _with_later_changes(row: Assignment, decision: Decision) -> Assignment:
     """A label that was changed with the model's answer in sight is counted beside the score."""
     if row.testable and Mark.CHANGED in decision.marks:
         row = replace(row, corrected_in=row.split)
-    return excluded(row, Cause.CORRECTION, ON_REQUEST) if decision.labels is None else row
+    return excluded_on_request(row) if decision.labels is None else row

@@ -1,31 +1,69 @@
-"""Assigns images to train, validation and test, so that nothing leaks between them."""
+"""The split stage: assigns images to train, validation and test, with no leak between them."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from dataclasses import fields, replace
+from operator import attrgetter
+from pathlib import Path
 
+from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, some
-from scenepipe.core.groups import distinct
+from scenepipe.core.groups import grouped
+from scenepipe.core.params import load_params
 from scenepipe.core.records import Assignment, Cause, ImageRecord, SplitName, TaskName, class_list
-from scenepipe.data.corrections.decisions import Corrections, is_unlabelled
-from scenepipe.data.splits.added_labels import place_added
-from scenepipe.data.splits.notices import SEVERAL_LABELS, classes_in, listed
-from scenepipe.data.splits.params import SplitParams
-from scenepipe.data.splits.placing import (
+from scenepipe.data.corrections.decisions import Catalogue, Corrections, Decision, is_unlabelled
+from scenepipe.data.corrections.keeping import all_images, read_corrections
+from scenepipe.data.splits.added_labels import split_added_labels
+from scenepipe.data.splits.exclusions import (
     HELD_OUT,
-    Rows,
     as_leaks,
-    as_supplied,
-    corrected,
-    divided,
-    excluded,
-    held_out_side,
-    moved,
-    noted,
+    excluded_on_request,
+    held_out_part,
+    without_conflicts,
+    without_held_out_duplicates,
+)
+from scenepipe.data.splits.notices import (
+    MULTI_LABEL_HINT,
+    classes_in,
+    listed,
+    share_notices,
+    small_class_notices,
+    split_notices,
+)
+from scenepipe.data.splits.stratified import (
+    Rows,
+    Shares,
+    SplitParams,
+    assigned,
     rank,
-    related,
+    stratified_group_split,
 )
 
+IMAGE_FIELDS = [field.name for field in fields(ImageRecord)]
+BY_PATH = attrgetter("file_path")
 LABEL_MORE = "`scenepipe review` lets you label images by looking at them."
+ONE_CLASS_ADVICE = (
+    f"A classifier needs at least two, such as a folder of each. {LABEL_MORE}\n"
+    "If you have only good examples and want to find the odd ones, that is anomaly detection: "
+    'see the recipe for `embed()` under "Anomaly detection" on the manual\'s Python page.'
+)
+
+
+def split(root: Path) -> None:
+    params = load_params(root, "split", SplitParams)
+    images, task = all_images(root), paths.LABELLING.read(root).task
+    corrections = read_corrections(root, Catalogue(images, task))
+    rows = split_images(images, params, corrections, task)
+    paths.SPLIT.write(root, rows)
+
+    sizes = Counter(row.split for row in rows)
+    names = (name for name in SplitName if name != SplitName.UNLABELLED)
+    print("Split: " + ", ".join(f"{sizes[name]:,} {name}" for name in names) + ".")
+    if corrected := sum(row.corrected_in is not None for row in rows):
+        print(f"Applied {corrected:,} corrections from corrections.csv.")
+    test = [row for row in rows if row.split == SplitName.TEST]
+    notices = split_notices(rows) + share_notices(rows, params) + small_class_notices(rows, test)
+    for notice in notices:
+        print(notice)
 
 
 def split_images(
@@ -35,36 +73,46 @@ def split_images(
     task: TaskName = TaskName.SINGLE,
 ) -> Rows:
     """A row for each labelled image, and for each that corrections label or exclude."""
-    images = sorted(images, key=_path)
-    labelled = [as_supplied(image) for image in images if not is_unlabelled(image)]
-    shares = params.shares(labelled)
-    rows = sorted(_cut(labelled, shares, params.seed, task), key=_path)
-    # Corrections come after the cut, so that fixing a training label leaves the test set alone.
-    unlabelled = list(filter(is_unlabelled, images))
-    added = place_added(unlabelled, corrections, rows, shares, params.seed, task)
-    rows = [corrected(row, corrections.get(row.file_path)) for row in rows]
-    rows = _without_conflicts(sorted(rows + added, key=_path))
+    supplied = [_as_supplied(image) for image in sorted(images, key=BY_PATH)]
+    labelled = [row for row in supplied if not is_unlabelled(row)]
+    unlabelled = list(filter(is_unlabelled, supplied))
+    shares, multi_label = params.shares(labelled), task == TaskName.MULTI
+
+    rows = sorted(_split_source(labelled, shares, params.seed, multi_label), key=BY_PATH)
+    added = split_added_labels(unlabelled, corrections, rows, shares, params.seed, multi_label)
+    # Corrections come after the split, so that fixing a training label leaves the test set alone.
+    rows = [_corrected(row, corrections.get(row.file_path)) for row in rows]
+    rows = without_conflicts(sorted(rows + added, key=BY_PATH))
     rows = _with_new_classes_in_training(rows, set(class_list(labelled)), params.seed)
-    rows = _without_spare_copies(rows)
-    _check_classes(rows, task)
-    _check_sets(rows, needs_test=SplitName.TEST in shares and not added)
+    rows = without_held_out_duplicates(rows)
+    _check_classes(rows, unlabelled, multi_label)
+    _check_splits(rows, needs_test=SplitName.TEST in shares and not added)
     return rows
 
 
-def _path(image: ImageRecord) -> str:
-    return image.file_path
+def _as_supplied(image: ImageRecord) -> Assignment:
+    values = {name: getattr(image, name) for name in IMAGE_FIELDS}
+    return Assignment(**values, split=image.supplied_split)
 
 
-def _cut(rows: Rows, shares: Mapping[SplitName, float], seed: int, task: TaskName) -> Rows:
-    placed: Rows = []
+def _split_source(rows: Rows, shares: Shares, seed: int, multi_label: bool) -> Rows:
+    done: Rows = []
     free: list[Rows] = []
-    for members in related(rows):
-        if side := held_out_side(members):
-            kept = [row for row in members if row.split == side]
-            placed += kept + as_leaks([row for row in members if row.split != side], kept)
+    for members in grouped(rows):
+        if kept := held_out_part(members):
+            done += kept + as_leaks([row for row in members if row.split != kept[0].split], kept)
         else:
             free.append(members)
-    return placed + divided(free, shares, seed, task)
+    return done + assigned(stratified_group_split(free, shares, seed, multi_label))
+
+
+def _corrected(row: Assignment, decision: Decision | None) -> Assignment:
+    if not decision or decision.labels == row.labels:
+        return row
+    row = replace(row, corrected_in=row.split)
+    if decision.labels is None:
+        return excluded_on_request(row)
+    return replace(row, labels=decision.labels)
 
 
 def _with_new_classes_in_training(rows: Rows, supplied: set[str], seed: int) -> Rows:
@@ -72,85 +120,50 @@ def _with_new_classes_in_training(rows: Rows, supplied: set[str], seed: int) -> 
     untrained = classes_in(rows, *HELD_OUT) - classes_in(rows, SplitName.TRAIN) - supplied
     if not untrained:
         return rows
-    units = [[row for row in unit if row.split in HELD_OUT] for unit in related(rows)]
-    units = [unit for unit in units if unit and unit[0].supplied_split not in HELD_OUT]
-    units.sort(key=lambda unit: (unit[0].split == SplitName.TEST, rank(unit, seed)))
-    training: Rows = []
-    for members in units:
+    held_out = ([row for row in members if row.split in HELD_OUT] for members in grouped(rows))
+    movable = [group for group in held_out if group and group[0].supplied_split not in HELD_OUT]
+    movable.sort(key=lambda group: (group[0].split == SplitName.TEST, rank(group, seed)))
+    moved = set()
+    for members in movable:
         if brought := untrained.intersection(class_list(members)):
-            training += moved(members, SplitName.TRAIN)
+            moved.update(members)
             untrained -= brought
-    changed = {row.file_path: row for row in training}
-    return [changed.get(row.file_path, row) for row in rows]
+    return [replace(row, split=SplitName.TRAIN) if row in moved else row for row in rows]
 
 
-def _without_conflicts(rows: Rows) -> Rows:
-    """Only copies can conflict: a mirrored arrow is rightly another class."""
-
-    def has_a_say(row: Assignment) -> bool:
-        """An added label that is kept out as a leak must not cost a test image its place."""
-        kept_out = is_unlabelled(row) and row.split == SplitName.EXCLUDED
-        return not kept_out and Cause.CORRECTION not in row.causes
-
-    given: dict[str, set[frozenset[str]]] = defaultdict(set)
-    for row in filter(has_a_say, rows):
-        given[row.copy_id].add(frozenset(row.labels))
-
-    def checked(row: Assignment) -> Assignment:
-        if len(given[row.copy_id]) < 2 or not has_a_say(row):
-            return row
-        names = sorted(" + ".join(sorted(labels)) or "none" for labels in given[row.copy_id])
-        mark = noted if row.supplied_split == SplitName.TEST else excluded
-        return mark(
-            row, Cause.CONFLICTING_LABELS, f"copies have different labels: {', '.join(names)}"
-        )
-
-    return [checked(row) for row in rows]
-
-
-def _without_spare_copies(rows: Rows) -> Rows:
-    """An image that was saved 60 times must not make up most of a score."""
-
-    def counts_once(row: Assignment) -> bool:
-        held_out = row.split in HELD_OUT
-        return held_out and row.supplied_split != SplitName.TEST
-
-    kept = {row.copy_id: row for row in distinct(filter(counts_once, rows))}
-
-    def checked(row: Assignment) -> Assignment:
-        if not counts_once(row) or kept[row.copy_id] is row:
-            return row
-        reason = f"counted once, as the {row.split} image {kept[row.copy_id].file_path}"
-        return excluded(row, Cause.SPARE_COPY, reason)
-
-    return [checked(row) for row in rows]
-
-
-def _check_classes(rows: Rows, task: TaskName) -> None:
+def _check_classes(rows: Rows, unlabelled: Rows, multi_label: bool) -> None:
     trained = classes_in(rows, SplitName.TRAIN)
     lost = classes_in(rows, *HELD_OUT) - trained
     if not lost and len(trained) >= 2:
         return
     lost = lost or classes_in(rows, SplitName.EXCLUDED) - trained
-    if not lost:
-        found = f"The only class is {listed(trained)}" if trained else "No image has a label"
-        raise ScenepipeError(f"{found}, and a model needs two classes. {LABEL_MORE}")
-    examples = [row for row in rows if row.split == SplitName.EXCLUDED and lost & set(row.labels)]
-    advice = "Add images that no other set or class has, or check corrections.csv."
-    if task == TaskName.SINGLE and any(Cause.CONFLICTING_LABELS in row.causes for row in examples):
-        advice += f" {SEVERAL_LABELS}"
+    excluded = [row for row in rows if row.split == SplitName.EXCLUDED and lost & set(row.labels)]
+    if len(trained) < 2 and not excluded:
+        raise ScenepipeError(f"{_too_few_classes(trained, unlabelled)} {ONE_CLASS_ADVICE}")
+    advice = "Add images that no other split or class has, or check corrections.csv."
+    if not multi_label and any(Cause.CONFLICTING_LABELS in row.causes for row in excluded):
+        advice += f" {MULTI_LABEL_HINT}"
     raise ScenepipeError(
         f"No training image is left for {listed(lost)}. {advice}\n  "
-        + some((f"{row.file_path}: {row.reason}" for row in examples), 3, "\n  ")
+        + some((f"{row.file_path}: {row.reason}" for row in excluded), 3, "\n  ")
     )
 
 
-def _check_sets(rows: Rows, needs_test: bool) -> None:
+def _too_few_classes(trained: set[str], unlabelled: Rows) -> str:
+    if trained:
+        return f"The training images have only one class, {listed(trained)}."
+    folders = {row.file_path.rpartition("/")[0] for row in unlabelled}
+    if len(folders) != 1:
+        return "The images have no labels, so there are no classes."
+    place = f"the folder {listed(folders)}" if folders != {""} else "one folder"
+    return f"All {len(unlabelled):,} images lie in {place}, so they have only one class, or none."
+
+
+def _check_splits(rows: Rows, needs_test: bool) -> None:
     """Labels that the model chose give no test set, and are still worth training on."""
     for name in HELD_OUT if needs_test else (SplitName.VALIDATION,):
         if not any(row.split == name for row in rows):
             raise ScenepipeError(
                 f"There are too few labelled images for a {name} set. A class needs at least "
-                "three different images, from three groups if there is a group column. "
-                + LABEL_MORE
+                f"three different images, from three groups if there are groups. {LABEL_MORE}"
             )
