@@ -26,7 +26,7 @@ from scenepipe.models.task import task_of
 
 DIGITS = 6
 CURVE_CLASSES = 10  # More cannot be told apart in a plot.
-WORST_ERRORS = 8  # Of each kind, for each label.
+WORST_ERRORS = 300  # Of each kind, for each label.
 MIN_PROBABILITY = 1e-12
 FOUND, MISSED, FALSE_ALARM = "found", "missed", "false alarm"
 

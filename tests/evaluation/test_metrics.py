@@ -153,8 +153,8 @@ def test_curves_are_few_of_scikit_learns_points_and_keep_its_area(size):
 
 def test_many_labels_keep_the_weakest_curves_and_each_labels_worst_errors():
     random = np.random.default_rng(0)
-    actual = random.random((400, 30)) < 0.3
-    probabilities = np.where(np.arange(30) % 3, actual, random.random((400, 30))).astype("f")
+    actual = random.random((4000, 30)) < 0.3
+    probabilities = np.where(np.arange(30) % 3, actual, random.random((4000, 30))).astype("f")
     result = many_labels(actual, probabilities, [0.5] * 30)
     weak = [str(3 * n) for n in range(CURVE_CLASSES)]
     assert list(dict.fromkeys(point.class_name for point in result.curves)) == weak
