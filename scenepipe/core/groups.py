@@ -4,7 +4,6 @@ They share a declared group, or are duplicates or near-duplicates, directly or t
 Splits, folds, out-of-fold scores, thresholds and intervals all count groups by `group_ids`.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -14,8 +13,6 @@ from scenepipe.core.records import ImageRecord
 
 P = TypeVar("P", bound=ImageRecord)
 NO_KEY = ("", None)
-SHORT_NAME = 3  # Names with fewer characters are often part of a longer word or number by chance.
-LETTER = r"[^\W\d_]"
 
 
 def group_ids(images: Sequence[ImageRecord]) -> list[int]:
@@ -51,16 +48,11 @@ def with_group_keys(images: Sequence[P]) -> list[P]:
 
 
 def anonymous_path(image: ImageRecord) -> str:
-    """For reports and files in git: the path, with `*` wherever it names the image's group."""
-    path = image.file_path
-    for name in filter(None, image.group.split("/")):
-        pattern = re.escape(name)
-        if len(name) < SHORT_NAME:  # The group 7 is in patient007, but not in 172.
-            before = r"(?<!\d)0*" if name[0].isdigit() else f"(?<!{LETTER})"
-            after = r"(?!\d)" if name[-1].isdigit() else f"(?!{LETTER})"
-            pattern = before + pattern + after
-        path = re.sub(pattern, "*", path, flags=re.IGNORECASE)
-    return path
+    """For reports and files in git. An image with a declared group goes by its sha256's start.
+
+    Any part of its path may identify someone: with sites as the groups, it still names patients.
+    """
+    return f"image-{image.sha256[:12]}" if image.group else image.file_path
 
 
 def linked_ids(keys: Sequence[Iterable[object]]) -> list[int]:

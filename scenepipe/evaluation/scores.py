@@ -124,7 +124,7 @@ def _with_intervals(
     if not answers.multi_label:
         estimates["balanced_accuracy"] = metrics.balanced_accuracy(answers.actual, answers.named)
 
-    scores = {}
+    scores: dict[str, Any] = {}
     for name, among in accuracies.items():
         if among.any():
             right = answers.right[among]

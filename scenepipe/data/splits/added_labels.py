@@ -62,7 +62,8 @@ def split_added_labels(
     if SplitName.TEST in shares:
         trained = class_list(row for row in source if row.split == SplitName.TRAIN)
         test, random = _random_test_set(random, typed + untestable, trained, seed)
-    rest = {name: share for name, share in shares.items() if name == SplitName.VALIDATION}
+    rest = dict(shares)
+    rest.pop(SplitName.TEST, None)
     splits = stratified_group_split(untestable + random, rest, seed, multi_label)
     done += assigned(splits | {SplitName.TEST: test})
     return [_with_later_changes(row, corrections[row.file_path]) for row in done]
