@@ -117,7 +117,7 @@ stages:
        data/04_model/model.json, data/04_model/trained.onnx,
        data/05_model_output/folds.csv, data/05_model_output/folds.safetensors,
        stages/evaluate.py, scenepipe/core, scenepipe/images, scenepipe/inference,
-       scenepipe/data/dataset.py, scenepipe/models, scenepipe/evaluation, requirements.txt]
+       scenepipe/data, scenepipe/models, scenepipe/evaluation, requirements.txt]
     outs:
       - data/05_model_output/validation_predictions.csv
       - data/05_model_output/test_predictions.csv

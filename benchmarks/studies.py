@@ -15,8 +15,8 @@ from scenepipe.core.params import load_params
 from scenepipe.core.records import SplitName
 from scenepipe.data.dataset import Dataset, open_split
 from scenepipe.data.splits.folds import FoldParams, plan_folds
-from scenepipe.data.splits.params import SplitParams
 from scenepipe.data.splits.split import split_images
+from scenepipe.data.splits.stratified import SplitParams
 from scenepipe.models.task import task_for
 
 SAMPLES, SIZE, POOL = 20, 200, 4200

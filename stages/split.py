@@ -1,7 +1,7 @@
 """Assigns images to sets. It copies none."""
 
 from scenepipe.core.stage import run_stage
-from scenepipe.data.splits.stage import split
+from scenepipe.data.splits.split import split
 
 if __name__ == "__main__":
     run_stage(split)

@@ -56,6 +56,7 @@ class Description:
 class Card(Description):
     format_version: int = FORMAT_VERSION
     classes: list[str]
+    class_sizes: list[int] | None = None  # Images learnt from. Releases before 0.3.0 have none.
     parameters: int
     trainable_parameters: int
     temperature: float

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scenepipe.data.annotations import build_annotations
 from scenepipe.data.sample import draw_sample
-from scenepipe.data.splits.stage import split
+from scenepipe.data.splits.split import split
 from scenepipe.evaluation.audit import audit
 from scenepipe.evaluation.evaluate import evaluate
 from scenepipe.evaluation.predict import predict

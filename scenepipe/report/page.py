@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from scenepipe.core.errors import some
 from scenepipe.core.records import Answer, File, Scored
-from scenepipe.evaluation.wording import TWO_CLASSES
+from scenepipe.evaluation.text import TWO_CLASSES
 from scenepipe.inference import heatmap
 from scenepipe.report import selection
 from scenepipe.report.charts import Chart, curve_classes, result_charts

@@ -22,7 +22,7 @@ from scenepipe.core.records import (
     Summary,
     Suspect,
 )
-from scenepipe.data.splits.params import SplitParams
+from scenepipe.data.splits.stratified import SplitParams
 from scenepipe.inference.card import Card
 from scenepipe.report.results import Results
 from scenepipe.report.scored_split import ScoredSplit

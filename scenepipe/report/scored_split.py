@@ -8,8 +8,8 @@ from typing import Any
 
 from scenepipe.core.paths import CROSS_VALIDATION
 from scenepipe.core.records import Scored, SplitName
-from scenepipe.evaluation.statistics import CHANCE, FOLD_WORTH, accuracy_interval
-from scenepipe.evaluation.wording import SET_TITLES
+from scenepipe.evaluation.statistics import CHANCE, accuracy_interval
+from scenepipe.evaluation.text import SET_TITLES
 
 OUTSIDE = "outside"  # The data of `scenepipe evaluate`.
 PLACES = {
@@ -36,8 +36,8 @@ class ScoredSplit:
         return PLACES[self.name]
 
     @property
-    def worth(self) -> float:
-        return FOLD_WORTH if self.name == CROSS_VALIDATION else 1
+    def in_folds(self) -> bool:
+        return self.name == CROSS_VALIDATION
 
     @cached_property
     def mistakes(self) -> list[Scored]:
@@ -72,7 +72,7 @@ class ScoredSplit:
     def precision_interval(self, name: str, chance: float = CHANCE) -> tuple[float, float]:
         rows = [row for row in self.rows if name in row.answer]
         return accuracy_interval(
-            [name in row.labels for row in rows], units_of(rows), chance, self.worth
+            [name in row.labels for row in rows], units_of(rows), chance, self.in_folds
         )
 
 

@@ -39,7 +39,9 @@ class Thresholds:
         right, units = np.array([row.right for row in rows]), np.array(units_of(rows))
         for threshold in TRIED:
             if (among := confidence >= threshold).any():
-                low, _ = accuracy_interval(right[among], units[among], worth=self.scored.worth)
+                low, _ = accuracy_interval(
+                    right[among], units[among], in_folds=self.scored.in_folds
+                )
                 counts = int(among.sum()), int(right[among].sum())
                 found[threshold] = Kept(threshold, *counts, low, float(among.mean()))
         return found

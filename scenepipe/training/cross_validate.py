@@ -10,7 +10,7 @@ from scenepipe.core.files import read_json, write_bytes
 from scenepipe.core.params import load_params
 from scenepipe.core.records import Folded, SplitName
 from scenepipe.data.splits.folds import Fold, FoldParams, plan_folds
-from scenepipe.data.splits.params import SplitParams
+from scenepipe.data.splits.stratified import SplitParams
 
 
 def cross_validate(root: Path) -> None:

@@ -167,6 +167,7 @@ def _card(
     return Card(
         **description.described(),
         classes=list(task.classes),
+        class_sizes=task.targets(images).sum(axis=0).tolist(),
         parameters=description.frozen_parameters + count_parameters(fitted.network),
         trainable_parameters=count_parameters(fitted.network, trainable_only=True),
         temperature=fitted.calibration.temperature,
