@@ -15,8 +15,7 @@ from benchmarks.page import Layout, cell, speed
 from benchmarks.runtimes import RUNTIMES
 from scenepipe import Classifier
 from scenepipe.core.paths import MODEL
-from scenepipe.export.differences import Differences
-from scenepipe.export.portable import make_portable
+from scenepipe.export.portable import Differences, make_portable
 from scenepipe.inference.prediction import Prediction
 from scenepipe.inference.session import Session
 

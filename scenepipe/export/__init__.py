@@ -1,1 +1,1 @@
-"""The one file that ships."""
+"""Exporting a model as one ONNX file, and converting it for other runtimes."""

@@ -1,4 +1,4 @@
-"""Joins the encoder and the trained part into the one file that ships, and checks it."""
+"""Joins the encoder and the trained part into one ONNX file, and checks it."""
 
 import json
 from dataclasses import asdict
@@ -20,18 +20,15 @@ from scenepipe.models.onnx.graphs import chained
 
 CHECK_IMAGES = 32
 TOLERANCE = 1e-4
-ACCELERATOR_TOLERANCE = 0.03  # Features made in half precision, against the fp32 that ships.
+ACCELERATOR_TOLERANCE = 0.03  # Features made in half precision, against the exported fp32.
 
 
 def export(root: Path) -> None:
-    card, trained = (
-        Card.from_json(read_json(root / paths.CARD)),
-        (root / paths.TRAINED).read_bytes(),
-    )
+    card = Card.from_json(read_json(root / paths.CARD))
+    trained = (root / paths.TRAINED).read_bytes()
     model = assemble((root / paths.ENCODER).read_bytes(), trained, card)
-    verdict = check_agreement(
-        model, trained, open_split(root, SplitName.VALIDATION), project_source(root)
-    )
+    validation = open_split(root, SplitName.VALIDATION)
+    verdict = check_agreement(model, trained, validation, project_source(root))
     write_bytes(root / paths.MODEL, model)
     print(f"{paths.MODEL.as_posix()} ({len(model) / 1e6:.1f} MB) {verdict}.")
 
@@ -47,8 +44,8 @@ def check_agreement(model: bytes, trained: bytes, data: Dataset, source: Source)
     on_cpu = classifier.description.features_device in (None, "cpu")
     tolerance = TOLERANCE if on_cpu else ACCELERATOR_TOLERANCE
     predictions = classifier.predict(map(source.read_listed, images))
-    shipped = np.array([list(each.probabilities.values()) for each in predictions])
-    differences = np.abs(shipped - Session(trained)(data.first(len(images)))).max(axis=1)
+    exported = np.array([list(each.probabilities.values()) for each in predictions])
+    differences = np.abs(exported - Session(trained)(data.first(len(images)))).max(axis=1)
     worst = differences.max()
     if not worst <= tolerance:
         raise ScenepipeError(

@@ -3,22 +3,61 @@
 import json
 import math
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean
+from typing import Self
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.export.opencv import suit_opencv
 from scenepipe.inference.card import BLANK_CHECKSUM, sealed
+from scenepipe.inference.prediction import Prediction
 from scenepipe.inference.session import Session, onnxruntime
+from scenepipe.models.onnx.graphs import shape_of
 from scenepipe.models.onnx.quantise import dequantise, drawn_images
 
 PRODUCER = "scenepipe portable"
 MAX_WEIGHTS = 500_000_000  # One ONNX file holds 2 GB.
 TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Differences:
+    """How far two models' answers for the same images differ."""
+
+    images: int
+    other_answers: int
+    other_flags: int  # Images that only one of the models calls unfamiliar.
+    # Of each image's largest change in a probability.
+    mean_change: float
+    largest_change: float
+
+    @classmethod
+    def between(cls, first: Iterable[Prediction], second: Iterable[Prediction]) -> Self:
+        pairs = list(zip(first, second, strict=True))
+        changes = [
+            max(abs(value - b.probabilities[name]) for name, value in a.probabilities.items())
+            for a, b in pairs
+        ]
+        return cls(
+            images=len(pairs),
+            other_answers=sum(a.labels != b.labels for a, b in pairs),
+            other_flags=sum(a.unfamiliar != b.unfamiliar for a, b in pairs),
+            mean_change=mean(changes),
+            largest_change=max(changes),
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"the answer changes for {self.other_answers:,} and `unfamiliar` for "
+            f"{self.other_flags:,}. Probabilities move by {self.mean_change:.4f} on average, and "
+            f"by {self.largest_change:.4f} at most"
+        )
 
 
 def is_portable(path: Path) -> bool:
@@ -28,8 +67,8 @@ def is_portable(path: Path) -> bool:
         return PRODUCER.encode() in file.read(32)  # The producer's name is a file's second field.
 
 
-def make_portable(shipped: bytes) -> bytes:
-    model = onnx.load_from_string(shipped)
+def make_portable(exported: bytes) -> bytes:
+    model = onnx.load_from_string(exported)
     card = json.loads(model.metadata_props[0].value)
     bodies = [_body(node) for node in model.graph.node if node.op_type == "Scan"]
     _check_size(bodies)
@@ -111,3 +150,52 @@ def _check_rewriting(portable: Session, reference: Session, size: int) -> None:
                 f"Rewriting this model changed a probability by {difference:.4f}, so no portable "
                 "file was written. Run the original in ONNX Runtime, or choose another model.name."
             )
+
+
+def suit_opencv(graph: GraphProto) -> None:
+    """Rewrite what OpenCV's dnn refuses or gets wrong, in ways that change no result.
+
+    The graph must have its shapes inferred, and its constants folded.
+    """
+    _mirror_by_gathering(graph)
+    _copy_shared_constants(graph)
+    _keep_gates_apart(graph)
+
+
+def _mirror_by_gathering(graph: GraphProto) -> None:
+    """OpenCV 4 cannot slice backwards, which is how torch writes a mirror image."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    shapes = {value.name: shape_of(value) for value in graph.value_info}
+    for node in graph.node:
+        if node.op_type != "Slice" or len(node.input) < 5:
+            continue
+        starts, ends, axes, steps = (numpy_helper.to_array(constants[n]) for n in node.input[1:])
+        if steps.tolist() == [-1]:
+            given, axis, name = node.input[0], axes.item(), f"{node.output[0]}/places"
+            places = np.arange(shapes[given][axis])[starts.item() : ends.item() : -1]
+            graph.initializer.append(numpy_helper.from_array(places, name))
+            node.CopyFrom(helper.make_node("Gather", [given, name], node.output, axis=axis))
+
+
+def _copy_shared_constants(graph: GraphProto) -> None:
+    """OpenCV 4 makes a layer of a constant for each node that reads it, and their names clash."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    readers: Counter[str] = Counter()
+    for node in graph.node:
+        for position, name in enumerate(node.input):
+            readers[name] += 1
+            if name in constants and readers[name] > 1:
+                graph.initializer.append(constants[name])
+                graph.initializer[-1].name = node.input[position] = f"{name}/{readers[name]}"
+
+
+def _keep_gates_apart(graph: GraphProto) -> None:
+    """OpenCV 4 and 5 take any product with a HardSigmoid for a HardSwish, and give no error.
+
+    The squeeze-and-excite gates of MobileNetV3 are such products.
+    """
+    for position, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "HardSigmoid":
+            result, gate = node.output[0], f"{node.output[0]}/gate"
+            node.output[0] = gate
+            graph.node.insert(position + 1, helper.make_node("Identity", [gate], [result]))

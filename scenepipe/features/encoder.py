@@ -1,21 +1,21 @@
 """Runs one frozen backbone over images, paying only for those that the cache lacks."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from PIL import Image, ImageEnhance
 
 from scenepipe.core.code_version import code_version
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.parallel import chunks, parallel_map, two_step_map
 from scenepipe.core.records import File
-from scenepipe.features.changes import CHANGES
-from scenepipe.features.job import Job
 from scenepipe.images import decoding
+from scenepipe.images.decoding import Pixels
 from scenepipe.images.preprocessing import Preprocessing
 from scenepipe.inference.session import Floats, Session
 from scenepipe.models.device import Hardware, memory_advice, trusted
@@ -23,25 +23,50 @@ from scenepipe.models.intermediate_features import FEATURE_SETS
 from scenepipe.models.onnx.quantise import quantise
 from scenepipe.models.onnx.tracing import session_for, trace
 from scenepipe.models.summary import count_parameters, layer_table
-from scenepipe.models.weights import Weights
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # The cache's key covers all the code that this module really imports.
+    from scenepipe.features.job import Job
     from scenepipe.models.backbone import Backbone
+    from scenepipe.models.weights import Weights
 
-LIBRARIES = ("torch", "timm", "onnx", "onnxruntime", "numpy", "torchinfo", *decoding.LIBRARIES)
+LIBRARIES = ("torch", "timm", "onnx", "onnxruntime", "numpy", *decoding.LIBRARIES)
 GPU_PIXELS = 64 * 224**2  # For each batch.
+
+
+def _mirrored(pixels: Pixels) -> Pixels:
+    return np.ascontiguousarray(pixels[:, ::-1])
+
+
+def _cropped(pixels: Pixels) -> Pixels:
+    image, side = Image.fromarray(pixels), len(pixels)
+    box = 0.1 * side, 0.04 * side, 0.96 * side, 0.9 * side
+    return np.asarray(image.resize(image.size, Image.Resampling.BILINEAR, box))
+
+
+def _recoloured(pixels: Pixels) -> Pixels:
+    image = ImageEnhance.Color(Image.fromarray(pixels)).enhance(1.1)
+    image = ImageEnhance.Contrast(image).enhance(1.1)
+    return np.asarray(ImageEnhance.Brightness(image).enhance(0.9))
+
+
+# A fixed example of each, with which the automatic settings test whether it keeps the class.
+AUGMENTATIONS: dict[str, Callable[[Pixels], Pixels]] = {
+    "flip": _mirrored,
+    "crop": _cropped,
+    "colour": _recoloured,
+}
 
 
 @dataclass(frozen=True)
 class Outline:
-    widths: dict[str, list[int]]  # Of the taps of each set of features.
+    widths: dict[str, list[int]]  # Of the parts of each set of features.
     layers: str
     parameters: int
 
 
 @dataclass(frozen=True)
 class Engine:
-    """ONNX Runtime in `precision`, or torch on an accelerator, whose model then ships in fp32."""
+    """ONNX Runtime in `precision`, or torch on an accelerator, with an export in fp32."""
 
     precision: str = "fp32"
     accelerator: Hardware | None = None
@@ -49,10 +74,10 @@ class Engine:
 
 @dataclass
 class Encoder:
-    weights: Weights
+    weights: "Weights"
     preprocess: Preprocessing
     mirror: bool
-    job: Job
+    job: "Job"
     _graphs: dict[tuple[str, str], bytes] = field(default_factory=dict)
     _sessions: dict[tuple[str, str], Session] = field(default_factory=dict)
 
@@ -81,7 +106,8 @@ class Encoder:
             layers = layer_table(backbone, self._example)
             return json.dumps(astuple(Outline(widths, layers, count_parameters(backbone)))).encode()
 
-        return Outline(*json.loads(self.job.cache.fetch_one((self._recipe, "outline"), describe)))
+        recipe = self._recipe, "outline", code_version(__name__, "torchinfo")
+        return Outline(*json.loads(self.job.cache.fetch_one(recipe, describe)))
 
     def graph(self, features: str, precision: str) -> bytes:
         """An item graph, from one image's pixels to its features."""
@@ -97,26 +123,26 @@ class Encoder:
         return self._graphs[key]
 
     def records(
-        self, files: Sequence[File], features: str, engine: Engine, change: str | None = None
+        self, files: Sequence[File], features: str, engine: Engine, augmentation: str | None = None
     ) -> list[bytes]:
-        """`change` names one of CHANGES, to make to each image first."""
+        """Each image's features as float32 bytes, after the named one of AUGMENTATIONS if any."""
         compute = self._with_torch if engine.accelerator else self._with_onnx
         hardware = str(engine.accelerator or engine.precision)
-        recipe = self._recipe, self.preprocess, features, hardware, change
+        recipe = self._recipe, self.preprocess, features, hardware, augmentation
 
-        def kept(mine: Sequence[File]) -> list[bytes]:
-            return self.job.cached(recipe, mine, partial(compute, features, engine, change))
+        def cached(mine: Sequence[File]) -> list[bytes]:
+            return self.job.cached(recipe, mine, partial(compute, features, engine, augmentation))
 
-        return self.job.sharded(files, kept)
+        return self.job.sharded(files, cached)
 
     def checked_accelerator(self, wanted: Hardware, files: Sequence[File]) -> Hardware | None:
         pixels = torch.from_numpy(np.stack([self._pixels(None, file) for file in files]))
         hardware = trusted(wanted, self._backbone.read("last"), pixels, training=False)
         return None if hardware.device == "cpu" else hardware
 
-    def _pixels(self, change: str | None, file: File) -> decoding.Pixels:
+    def _pixels(self, augmentation: str | None, file: File) -> Pixels:
         pixels = self.preprocess(self.job.read(file))
-        return CHANGES[change](pixels) if change else pixels
+        return AUGMENTATIONS[augmentation](pixels) if augmentation else pixels
 
     def _record(self, features: Floats) -> bytes:
         if not np.isfinite(features).all():
@@ -127,22 +153,23 @@ class Encoder:
         return features.tobytes()
 
     def _with_onnx(
-        self, features: str, engine: Engine, change: str | None, files: list[File]
+        self, features: str, engine: Engine, augmentation: str | None, files: list[File]
     ) -> Iterator[bytes]:
         key = features, engine.precision
         if key not in self._sessions:
             self._sessions = {key: session_for(self.graph(*key))}  # One at a time saves memory.
-        encoded = two_step_map(partial(self._pixels, change), self._sessions[key], files)
+        encoded = two_step_map(partial(self._pixels, augmentation), self._sessions[key], files)
         return map(self._record, encoded)
 
     def _with_torch(
-        self, features: str, engine: Engine, change: str | None, files: list[File]
+        self, features: str, engine: Engine, augmentation: str | None, files: list[File]
     ) -> Iterator[bytes]:
         hardware = engine.accelerator or Hardware()
         size = max(1, GPU_PIXELS // self.preprocess.image_size**2)
         backbone = self._backbone.read(features).to(hardware.device)
         advice = "Choose a smaller model.image_size or model.name, or set device to cpu."
-        for batch in chunks(parallel_map(partial(self._pixels, change), files, 2 * size), size):
+        pixels = parallel_map(partial(self._pixels, augmentation), files, 2 * size)
+        for batch in chunks(pixels, size):
             with memory_advice(advice), torch.no_grad(), hardware.autocast():
                 encoded = backbone(torch.from_numpy(np.stack(batch)).to(hardware.device))
             yield from map(self._record, encoded.float().cpu().numpy())

@@ -1,14 +1,20 @@
-"""What every way of preparing images shares: the source, the cache and the other ranks."""
+"""Works through images in cached chunks, shared among the ranks."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
+from PIL import Image
 
 from scenepipe.core.cache import Cache
-from scenepipe.core.parallel import chunks, cores, progress
+from scenepipe.core.code_version import code_version
+from scenepipe.core.parallel import chunks, cores, parallel_map, progress
 from scenepipe.core.records import File
+from scenepipe.images.decoding import LIBRARIES
+from scenepipe.images.preprocessing import Preprocessing
 from scenepipe.images.source import Source
 from scenepipe.models.distributed import World
 
@@ -62,3 +68,27 @@ class Job:
             ends = np.cumsum(np.frombuffer(lengths[other], "<i8")).tolist()
             records[other::size] = [joined[a:b] for a, b in zip([0, *ends], ends, strict=False)]
         return records
+
+
+def small_images(job: Job, preprocess: Preprocessing, files: Sequence[File]) -> list[bytes]:
+    """The inputs of a network in which nothing is frozen.
+
+    A small file stays as it is. A large one becomes a PNG of exactly the model's pixels.
+    """
+    recipe = "shrunk", preprocess, code_version(__name__, *LIBRARIES)
+
+    def shrink(file: File) -> bytes:
+        data, area = job.read(file), preprocess.image_size**2
+        image = preprocess.decode(data)
+        quick = image.format in ("JPEG", "PNG") and image.width * image.height <= 4 * area
+        if quick and len(data) <= 3 * area:
+            return b""  # The cache need not hold a second copy.
+        png = io.BytesIO()
+        Image.fromarray(preprocess.fit(image)).save(png, "PNG", compress_level=1)
+        return png.getvalue()
+
+    def work(mine: Sequence[File]) -> list[bytes]:
+        shrunk = job.cached(recipe, mine, partial(parallel_map, shrink))
+        return [data or job.read(file) for file, data in zip(mine, shrunk, strict=True)]
+
+    return job.sharded(files, work)

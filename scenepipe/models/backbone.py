@@ -2,23 +2,25 @@
 
 import re
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import timm
 import torch
 from safetensors import SafetensorError
 from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
+from torch.nn import functional
 
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.models.dinov2 import dinov2_features, fold_scales
-from scenepipe.models.intermediate_features import Site, find_sites, tapped
+from scenepipe.models.intermediate_features import Intermediate, capturing, find_intermediates
 from scenepipe.models.layers import Normalise
-from scenepipe.models.weights import Weights
+
+if TYPE_CHECKING:
+    from scenepipe.models.weights import Weights
 
 
 class Backbone(nn.Module):
-    def __init__(self, weights: Weights, image_size: int, mirror: bool = False) -> None:
+    def __init__(self, weights: "Weights", image_size: int, mirror: bool = False) -> None:
         super().__init__()
         self.mirror, self.dinov2 = mirror, "_dinov2" in weights.name
         # A transformer ignores what does not fill a patch, so its input is stretched to fit.
@@ -26,7 +28,7 @@ class Backbone(nn.Module):
         self.side = max(1, round(image_size / patch)) * patch
         config = timm.get_pretrained_cfg(weights.name) or timm.models.PretrainedCfg()
         self.normalise = Normalise(config.mean, config.std)
-        self.sites: list[Site] = []
+        self.intermediates: list[Intermediate] = []
         sizing: dict[str, Any] = {"img_size": self.side} if config.fixed_input_size else {}
         try:
             self.model: Any = timm.create_model(
@@ -49,35 +51,36 @@ class Backbone(nn.Module):
 
     def read(self, feature_set: str) -> Self:
         """Give these features from now on."""
-        self.sites = find_sites(self.model, feature_set)
+        self.intermediates = find_intermediates(self.model, feature_set)
         return self
 
     def widths(self, feature_set: str) -> list[int]:
-        return [self.last_width, *(site.width for site in find_sites(self.model, feature_set))]
+        intermediates = find_intermediates(self.model, feature_set)
+        return [self.last_width, *(each.width for each in intermediates)]
 
     def frozen(self) -> Self:
         """Rewrite the weights so that they give the same features in fewer steps."""
         if self.dinov2:
-            fold_scales(self.model)
+            _fold_scales(self.model)
         return self.requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> Tensor:
         images = self.normalise(pixels)
         if int(images.shape[-1]) != self.side:
-            images = nn.functional.interpolate(images, (self.side, self.side), mode="bilinear")
+            images = functional.interpolate(images, (self.side, self.side), mode="bilinear")
         if not self.mirror:
             return self._features(images)
         plain, mirrored = self._features(torch.cat([images, images.flip(3)])).chunk(2)
         return (plain + mirrored) / 2
 
     def _features(self, images: Tensor) -> Tensor:
-        with tapped(self.model, self.sites) as features:
+        with capturing(self.model, self.intermediates) as features:
             last = self._last_features(images)
-        return torch.cat([last, *(features[site] for site in self.sites)], 1)
+        return torch.cat([last, *(features[each] for each in self.intermediates)], 1)
 
     def _last_features(self, images: Tensor) -> Tensor:
         if self.dinov2:
-            return dinov2_features(self.model, images)
+            return _dinov2_features(self.model, images)
         if isinstance(self.model, VisionTransformer) and self.model.global_pool == "token":
             tokens = self.model.forward_features(images)
             patches = tokens[:, self.model.num_prefix_tokens :]
@@ -119,3 +122,45 @@ def _subsample_first(model: nn.Module) -> None:
         if module.stride != (1, 1) and module.padding == (0, 0) and module.in_channels % 16:
             module.register_forward_pre_hook(partial(subsample, module.stride))
             module.stride = (1, 1)
+
+
+def _dinov2_features(model: Any, images: Tensor) -> Tensor:
+    """The class token, joined to the mean patch token from before the last block.
+
+    The last block then has to run for the class token alone. That saves a tenth of the time, and
+    the features classify as well as those of the whole block.
+    """
+    tokens = model._pos_embed(model.patch_embed(images))
+    *blocks, last = model.blocks
+    for block in blocks:
+        tokens = block(tokens)
+    patches = model.norm(tokens[:, model.num_prefix_tokens :]).mean(1)
+
+    first = tokens[:, :1] + last.ls1(_first_token_attention(last.attn, last.norm1(tokens)))
+    first = first + last.ls2(last.mlp(last.norm2(first)))
+    return torch.cat([model.norm(first[:, 0]), patches], 1)
+
+
+@torch.no_grad()
+def _fold_scales(model: Any) -> None:
+    """Move each block's constant factors into the weights of the layer before them."""
+    for block in model.blocks:
+        for layer, name in ((block.attn.proj, "ls1"), (block.mlp.fc2, "ls2")):
+            gamma = getattr(block, name).gamma
+            layer.weight *= gamma[:, None]
+            layer.bias *= gamma
+            setattr(block, name, nn.Identity())
+        block.attn.fused_attn = False  # The fused form exports with two scalings, not one.
+
+
+def _first_token_attention(attention: Any, tokens: Tensor) -> Tensor:
+    weight, bias, width = attention.qkv.weight, attention.qkv.bias, attention.proj.in_features
+    batch, heads = tokens.shape[0], (attention.num_heads, attention.head_dim)
+    query = functional.linear(tokens[:, :1], weight[:width], bias[:width])
+    rest = functional.linear(tokens, weight[width:], bias[width:])
+    key, value = rest.reshape(batch, -1, 2, *heads).permute(2, 0, 3, 1, 4)
+    query = query.reshape(batch, 1, *heads).transpose(1, 2)
+    # MPS has given wrong results for inputs that are not contiguous.
+    query, key, value = (each.contiguous() for each in (query, key, value))
+    mixed = functional.scaled_dot_product_attention(query, key, value)
+    return attention.proj(mixed.reshape(batch, 1, width))

@@ -1,7 +1,7 @@
-"""Where a backbone's features are read, besides its last layer.
+"""Intermediate features: the pooled outputs of a backbone's blocks before its last layer.
 
 The last layer has dropped what its pretraining had no use for, such as which way an arrow points.
-Middle blocks, pooled with some layout, still hold it (Head2Toe; Evci and others, 2022).
+Earlier blocks, pooled with some layout, still hold it (Head2Toe; Evci and others, 2022).
 """
 
 import math
@@ -16,36 +16,38 @@ import torch
 from torch import Tensor, nn
 
 DEPTH = 12  # Depths are in twelfths of the backbone, whatever its number of stages.
-MAX_TAP_WIDTH = 12_288  # A wide stage gets a coarser grid.
+MAX_WIDTH = 12_288  # A wide stage gets a coarser grid.
 
 
 @dataclass(frozen=True)
-class Tap:
+class Pooling:
+    """Which block to read, in any backbone, and how to pool it."""
+
     depth: int
     hidden: bool = False  # The hidden units of the block's MLP, if it has one; else its output.
-    maximum: bool = False  # Over the places in the image; else their mean.
+    maximum: bool = False  # Over the positions in the image; else their mean.
     grid: int = 1  # The mean in each of grid x grid cells.
 
 
-_MEANS = [Tap(depth) for depth in (2, 4, 6, 8, 10)]
+_MEANS = [Pooling(depth) for depth in (2, 4, 6, 8, 10)]
 # From the narrowest to the widest. Each also has the last layer's features, which come first.
-FEATURE_SETS: dict[str, list[Tap]] = {
+FEATURE_SETS: dict[str, list[Pooling]] = {
     "last": [],
     "light": _MEANS,
-    "medium": [*_MEANS, Tap(7, hidden=True), Tap(6, grid=3)],
+    "medium": [*_MEANS, Pooling(7, hidden=True), Pooling(6, grid=3)],
     "wide": [
         *_MEANS,
-        *(Tap(depth, hidden=True) for depth in (3, 5, 7, 9, 11)),
-        *(Tap(depth, hidden=True, maximum=True) for depth in (5, 7, 9, 11)),
-        Tap(6, grid=4),
-        Tap(10, grid=3),
+        *(Pooling(depth, hidden=True) for depth in (3, 5, 7, 9, 11)),
+        *(Pooling(depth, hidden=True, maximum=True) for depth in (5, 7, 9, 11)),
+        Pooling(6, grid=4),
+        Pooling(10, grid=3),
     ],
 }
 
 
 @dataclass(frozen=True)
-class Site:
-    """A tap in one model: the module whose output it pools."""
+class Intermediate:
+    """A pooling of one module's output, in a given backbone."""
 
     module: str
     channels: int
@@ -57,52 +59,54 @@ class Site:
         return self.channels * self.grid**2
 
 
-def find_sites(model: Any, feature_set: str) -> list[Site]:
+def find_intermediates(model: Any, feature_set: str) -> list[Intermediate]:
     """Empty for a model that does not say where its stages are."""
     stages, modules = getattr(model, "feature_info", []), dict(model.named_modules())
     stages = [stage for stage in stages if stage.get("module") in modules]
-    sites = []
-    for tap in FEATURE_SETS[feature_set] if stages else []:
-        stage = stages[math.ceil(tap.depth * len(stages) / DEPTH) - 1]
-        site = Site(stage["module"], stage["num_chs"], tap.maximum, tap.grid)
+    intermediates = []
+    for pooling in FEATURE_SETS[feature_set] if stages else []:
+        stage = stages[math.ceil(pooling.depth * len(stages) / DEPTH) - 1]
+        feature = Intermediate(stage["module"], stage["num_chs"], pooling.maximum, pooling.grid)
         # What enters the second layer of an MLP is its hidden units, gated or not.
-        second = modules.get(f"{site.module}.mlp.fc2")
-        if tap.hidden and isinstance(second, nn.Linear) and f"{site.module}.mlp.norm" in modules:
-            site = replace(site, module=f"{site.module}.mlp.norm", channels=second.in_features)
-        while site.grid > 1 and site.width > MAX_TAP_WIDTH:
-            site = replace(site, grid=site.grid - 1)
-        sites.append(site)
-    return list(dict.fromkeys(sites))
+        hidden, second = f"{feature.module}.mlp.norm", modules.get(f"{feature.module}.mlp.fc2")
+        if pooling.hidden and isinstance(second, nn.Linear) and hidden in modules:
+            feature = replace(feature, module=hidden, channels=second.in_features)
+        while feature.grid > 1 and feature.width > MAX_WIDTH:
+            feature = replace(feature, grid=feature.grid - 1)
+        intermediates.append(feature)
+    return list(dict.fromkeys(intermediates))
 
 
 @contextmanager
-def tapped(model: nn.Module, sites: list[Site]) -> Iterator[dict[Site, Tensor]]:
-    """While open, a run of the model fills in each site's [N, width] features."""
-    features: dict[Site, Tensor] = {}
+def capturing(
+    model: nn.Module, intermediates: list[Intermediate]
+) -> Iterator[dict[Intermediate, Tensor]]:
+    """While open, a run of the model fills in the [N, width] features of each."""
+    captured: dict[Intermediate, Tensor] = {}
 
-    def pool(site: Site, _module: nn.Module, _inputs: Any, output: Tensor) -> None:
-        features[site] = _pooled(output, site, model)
+    def pool(feature: Intermediate, _module: nn.Module, _inputs: Any, output: Tensor) -> None:
+        captured[feature] = _pooled(output, feature, model)
 
     with ExitStack() as hooks:
-        for site in sites:
-            hook = model.get_submodule(site.module).register_forward_hook(partial(pool, site))
+        for feature in intermediates:
+            hook = model.get_submodule(feature.module).register_forward_hook(partial(pool, feature))
             hooks.enter_context(hook)
-        yield features
+        yield captured
 
 
-def _pooled(output: Tensor, site: Site, model: nn.Module) -> Tensor:
+def _pooled(output: Tensor, feature: Intermediate, model: nn.Module) -> Tensor:
     if output.ndim == 3:
         places = output
-    elif getattr(model, "output_fmt", "") == "NHWC" or output.shape[1] != site.channels:
+    elif getattr(model, "output_fmt", "") == "NHWC" or output.shape[1] != feature.channels:
         places = output.flatten(1, 2)
     else:
         places = output.flatten(2).transpose(1, 2)
     count = int(places.shape[1])
     side = math.isqrt(count - getattr(model, "num_prefix_tokens", 0) * (output.ndim == 3))
     extra = count - side**2  # Class and register tokens come first, and lie nowhere.
-    if site.maximum:
+    if feature.maximum:
         return places[:, extra:].amax(1)
-    return (_cell_weights(side, site.grid, extra).to(places) @ places).flatten(1)
+    return (_cell_weights(side, feature.grid, extra).to(places) @ places).flatten(1)
 
 
 def _cell_weights(side: int, grid: int, extra: int) -> Tensor:

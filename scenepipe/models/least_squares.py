@@ -1,4 +1,8 @@
-"""The linear algebra of `ridge.py`, in torch, whose kernels are twice as fast as NumPy's."""
+"""The linear algebra of `ridge.py`, in torch, whose kernels are twice as fast as NumPy's.
+
+One fit gives the residuals of every leave-one-group-out fit. With the hat matrix H, those of a
+group G are inverse(I - H[G, G]) times its residuals in the fit to all the rows.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,36 +13,45 @@ from torch import Tensor
 from torch.linalg import cholesky, solve_triangular
 from torch.nn import functional
 
-from scenepipe.data.dataset import Indices
+from scenepipe.data.dataset import Indices, batches_of
 from scenepipe.models.calibration import Floats
 from scenepipe.models.task import Targets
 
 ROUNDS = 10
 MIN_PENALTY, MAX_PENALTY = 0.01, 3.0
+JITTER = 1e-8  # The penalty to start from, for a matrix that needs one only against rounding.
 ROWS_AT_ONCE = 2048
 SKETCH = 1024  # Random directions that estimate a row's leverage to about 4%.
-VARIANCE_FLOOR = 0.1  # Of a tap's mean variance: a unit that was dead so far must not explode.
+VARIANCE_FLOOR = 0.1  # Of a part's mean variance: a unit that was dead so far must not explode.
+
+Rows = Callable[[Indices], Tensor]
 
 
 @dataclass(frozen=True)
 class Weighting:
-    shares: Tensor  # Of each tap, summing to 1.
+    shares: Tensor  # Of each part of the features, summing to 1.
     penalty: float
 
-    def evened(self, part: float) -> "Weighting":
-        """Moved this part of the way to equal shares."""
-        return Weighting((1 - part) * self.shares + part / len(self.shares), self.penalty)
+    def evened(self, fraction: float) -> "Weighting":
+        """Moved this fraction of the way to equal shares."""
+        return Weighting((1 - fraction) * self.shares + fraction / len(self.shares), self.penalty)
 
 
-def weigh_taps(features: Floats, targets: Targets, widths: list[int]) -> Weighting:
-    """The weighting that makes the labels likeliest under a Gaussian process (MacKay's updates)."""
+def fit_weighting(
+    features: Floats, targets: Targets, widths: list[int], draws: Indices
+) -> Weighting:
+    """The weighting that makes the labels likeliest under a Gaussian process (MacKay's updates).
+
+    Rows of different `draws` count as separate data sets, so they cannot explain each other.
+    """
     values, wanted = torch.tensor(features), _centred(targets[:, targets.any(axis=0)])
-    standard = (values - values.mean(0)) / _deviation(values, widths)
-    kernels = torch.stack([_product(tap, tap) / tap.shape[1] for tap in standard.split(widths, 1)])
+    parts = ((values - values.mean(0)) / _deviation(values, widths)).split(widths, 1)
+    together = torch.from_numpy(draws[:, None] == draws)
+    kernels = torch.stack([_product(part, part) / part.shape[1] for part in parts]).mul_(together)
     wanted /= wanted.square().mean().sqrt().clamp(min=1e-6)
     shares, noise = torch.full([len(widths)], 1 / len(widths)), torch.tensor(0.3)
     for _ in range(ROUNDS):
-        kernel = torch.tensordot(shares, kernels, 1) + shares.sum()
+        kernel = torch.tensordot(shares, kernels, 1) + shares.sum() * together
         inverse = torch.cholesky_inverse(_factor(kernel, noise.item()))
         duals = inverse @ wanted
         explained = duals @ duals.T / wanted.shape[1]
@@ -52,71 +65,115 @@ def weigh_taps(features: Floats, targets: Targets, widths: list[int]) -> Weighti
 def solve(
     take: Callable[[Indices], Floats],
     targets: Targets,
-    fitted: int,
+    groups: Indices,
     widths: list[int],
     weighting: Weighting,
 ) -> tuple[Floats, ...]:
-    """The fields of a Ridge. The first `fitted` rows are for training, and the rest validate."""
-    some = torch.from_numpy(take(np.arange(min(fitted, 2 * ROWS_AT_ONCE))))
+    """The fields of a Ridge. The training rows come first and have `groups`; the rest validate."""
+    some = torch.from_numpy(take(np.arange(min(len(groups), 2 * ROWS_AT_ONCE))))
     mean, sizes = some.mean(0), torch.tensor(widths)
     scale = (weighting.shares / sizes).sqrt().repeat_interleave(sizes) / _deviation(some, widths)
     del some
 
-    def rows(span: slice) -> Tensor:
-        values = torch.from_numpy(take(np.arange(span.start, span.stop)))
-        return functional.pad((values - mean).mul_(scale), (0, 1), value=1)
+    def rows(indices: Indices) -> Tensor:
+        return _with_ones((torch.from_numpy(take(indices)) - mean).mul_(scale))
 
-    method = _by_images if len(targets) <= len(mean) else _by_features
-    out_of_fold, solution = method(rows, _centred(targets, fitted), fitted, weighting.penalty)
+    method = _dual if len(targets) <= len(mean) else _primal
+    wanted = _centred(targets, len(groups))
+    out_of_fold, solution = method(rows, len(mean) + 1, wanted, groups, weighting.penalty)
     results = out_of_fold, mean, scale[:, None] * solution[:-1], solution[-1]
     return tuple(result.contiguous().numpy() for result in results)
 
 
-Rows = Callable[[slice], Tensor]
+def weighted_solver(
+    features: Floats, sample_weights: Floats, penalty: float
+) -> Callable[[Targets], Floats]:
+    roots = torch.tensor(sample_weights, dtype=torch.float32).sqrt()[:, None]
+    inputs = _with_ones(torch.tensor(features, dtype=torch.float32)).mul_(roots)
+    gram = torch.zeros(inputs.shape[1], inputs.shape[1])
+    for batch in batches_of(np.arange(len(inputs)), ROWS_AT_ONCE):
+        _add_gram(gram, inputs[batch].T)
+    factor = _factor(gram, penalty)
+    return lambda targets: _solved(factor, inputs.T @ (roots * torch.tensor(targets))).numpy()
 
 
-def _by_images(rows: Rows, wanted: Tensor, fitted: int, penalty: float) -> tuple[Tensor, Tensor]:
-    inputs = torch.empty(len(wanted), rows(slice(0, 1)).shape[1])
-    for span in _spans(0, len(wanted), size=256):  # Wide rows: small blocks stay in the cache.
-        inputs[span] = rows(span)
+def _dual(
+    rows: Rows, width: int, wanted: Tensor, groups: Indices, penalty: float
+) -> tuple[Tensor, Tensor]:
+    """For fewer rows than features: the out-of-fold scores, and the fit to all the rows."""
+    fitted, inputs = len(groups), torch.empty(len(wanted), width)
+    for batch in batches_of(np.arange(len(wanted)), 256):  # Small blocks stay in the CPU's cache.
+        inputs[batch] = rows(batch)
     kernel = torch.zeros(len(inputs), len(inputs))
     _add_gram(kernel, inputs)
     factor = _factor(kernel, penalty)  # That of the training rows is its corner.
     inverse = torch.cholesky_inverse(factor[:fitted, :fitted])
     duals = inverse @ wanted[:fitted]
-    left_out = wanted[:fitted] - duals / inverse.diagonal()[:, None]
-    out_of_fold = torch.cat([left_out, kernel[fitted:, :fitted] @ duals])
+    out_of_fold = torch.cat([wanted[:fitted], kernel[fitted:, :fitted] @ duals])
+    for members in _equal_groups(groups):
+        blocks = inverse[members[:, :, None], members[:, None, :]]
+        out_of_fold[members] -= _solved(_factor(blocks, JITTER), duals[members])
     return out_of_fold, inputs.T @ _solved(factor, wanted)
 
 
-def _by_features(rows: Rows, wanted: Tensor, fitted: int, penalty: float) -> tuple[Tensor, Tensor]:
-    width = rows(slice(0, 1)).shape[1]
-    gram, moments = torch.zeros(width, width), torch.zeros(width, wanted.shape[1])
-
-    def add(start: int, end: int) -> Tensor:
-        for span in _spans(start, end):
-            inputs = rows(span)
-            _add_gram(gram, inputs.T)
-            moments.addmm_(inputs.T, wanted[span])
-        return _factor(gram, penalty)
-
-    factor = add(0, fitted)
-    solution, whitening = _solved(factor, moments), _whitening(factor)
-    del factor
+def _primal(
+    rows: Rows, width: int, wanted: Tensor, groups: Indices, penalty: float
+) -> tuple[Tensor, Tensor]:
+    """For more rows than features, which are read block by block. It gives what `_dual` does."""
+    training, validation = np.split(np.arange(len(wanted)), [len(groups)])
     out_of_fold = torch.empty_like(wanted)
-    for span in _spans(0, fitted):
-        inputs = rows(span)
-        leverage = _product(inputs, whitening).square_().sum(1, keepdim=True)
-        residuals = (wanted[span] - inputs @ solution) / (1 - leverage).clamp(min=0.05)
-        out_of_fold[span] = wanted[span] - residuals
-    for span in _spans(fitted, len(wanted)):
-        out_of_fold[span] = rows(span) @ solution
-    if fitted < len(wanted):
-        solution = _solved(add(fitted, len(wanted)), moments)
+
+    def add(gram: Tensor, moments: Tensor, indices: Indices) -> tuple[Tensor, Tensor]:
+        for batch in batches_of(indices, ROWS_AT_ONCE):
+            inputs = rows(batch)
+            _add_gram(gram, inputs.T)
+            moments.addmm_(inputs.T, wanted[batch])
+        return gram, moments
+
+    def score(indices: Indices, solution: Tensor) -> None:
+        for batch in batches_of(indices, ROWS_AT_ONCE):
+            out_of_fold[batch] = rows(batch) @ solution
+
+    gram, moments = add(torch.zeros(width, width), torch.zeros(width, wanted.shape[1]), training)
+    factor = _factor(gram, penalty)
+    solution, sketch = _solved(factor, moments), _leverage_sketch(factor)
+    for members in _equal_groups(groups):
+        if members.shape[1] <= min(width, ROWS_AT_ONCE):
+            inputs = rows(members.ravel()).view(*members.shape, width)
+            residuals = _left_out(inputs, wanted[members] - inputs @ solution, factor, sketch)
+            out_of_fold[members] = wanted[members] - residuals
+        else:  # It is cheaper to take so large a group out of the equations, and to solve again.
+            for group in members:
+                less_gram, less_moments = add(-gram, -moments, group)
+                score(group, _solved(_factor(less_gram.neg_(), penalty), -less_moments))
+    del factor
+    score(validation, solution)
+    if len(validation):
+        add(gram, moments, validation)
+        solution = _solved(_factor(gram, penalty), moments)
     return out_of_fold, solution
 
 
-def _whitening(factor: Tensor) -> Tensor:
+def _equal_groups(groups: Indices) -> Iterator[Indices]:
+    """Batches of row numbers as [groups, size], so that one call serves many small groups."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)[groups[order]]
+    for size in np.unique(sizes):
+        yield from batches_of(order[sizes == size].reshape(-1, size), max(1, ROWS_AT_ONCE // size))
+
+
+def _left_out(inputs: Tensor, residuals: Tensor, factor: Tensor, sketch: Tensor) -> Tensor:
+    """The residuals of [groups, size, width] inputs, each from a fit without its group."""
+    if inputs.shape[1] == 1:
+        leverage = _product(inputs[:, 0], sketch).square_().sum(1)
+        return residuals / (1 - leverage).clamp(min=0.05)[:, None, None]
+    # A block of H has eigenvalues near 1, where the sketch's error would outweigh what is left.
+    whitened = solve_triangular(factor, inputs.flatten(0, 1).T, upper=False).T.reshape(inputs.shape)
+    blocks = torch.eye(inputs.shape[1]) - whitened @ whitened.mT
+    return _solved(_factor(blocks, JITTER), residuals)
+
+
+def _leverage_sketch(factor: Tensor) -> Tensor:
     """A matrix whose product with a row has the row's leverage as its squared length."""
     if len(factor) <= SKETCH:
         directions = torch.eye(len(factor))
@@ -126,8 +183,8 @@ def _whitening(factor: Tensor) -> Tensor:
     return solve_triangular(factor.T, directions, upper=True).T.contiguous()
 
 
-def _spans(start: int, end: int, size: int = ROWS_AT_ONCE) -> Iterator[slice]:
-    return (slice(at, min(at + size, end)) for at in range(start, end, size))
+def _with_ones(rows: Tensor) -> Tensor:
+    return functional.pad(rows, (0, 1), value=1)
 
 
 def _centred(targets: Targets, fitted: int | None = None) -> Tensor:
@@ -137,8 +194,8 @@ def _centred(targets: Targets, fitted: int | None = None) -> Tensor:
 
 
 def _deviation(values: Tensor, widths: list[int]) -> Tensor:
-    taps = (values - values.mean(0)).square_().mean(0).split(widths)
-    return torch.cat([(tap + VARIANCE_FLOOR * tap.mean() + 1e-12).sqrt() for tap in taps])
+    parts = (values - values.mean(0)).square_().mean(0).split(widths)
+    return torch.cat([(part + VARIANCE_FLOOR * part.mean() + 1e-12).sqrt() for part in parts])
 
 
 def _product(first: Tensor, second: Tensor) -> Tensor:
@@ -155,20 +212,21 @@ def _add_gram(gram: Tensor, rows: Tensor, step: int = 1024) -> None:
         gram[start:end, :end] += _product(rows[:end], rows[start:end]).T
 
 
-def _factor(matrix: Tensor, penalty: float) -> Tensor:
-    """Cholesky's, of the matrix plus a penalty that is raised where rounding would outweigh it."""
-    diagonal = matrix.diagonal().clone()
+def _factor(matrices: Tensor, penalty: float) -> Tensor:
+    """Cholesky's, of each matrix plus a penalty that is raised where rounding would outweigh it."""
+    diagonal = matrices.diagonal(dim1=-2, dim2=-1)
+    original = diagonal.clone()
     while True:
-        matrix.diagonal().copy_(diagonal + penalty)
+        diagonal.copy_(original + penalty)
         try:
-            return cholesky(matrix)
+            return cholesky(matrices)
         except torch.linalg.LinAlgError:
-            if penalty > diagonal.sum() or not diagonal.isfinite().all():
+            if penalty > 1 + original.abs().sum() or not original.isfinite().all():
                 raise
             penalty *= 4
         finally:
-            matrix.diagonal().copy_(diagonal)
+            diagonal.copy_(original)
 
 
 def _solved(factor: Tensor, values: Tensor) -> Tensor:
-    return solve_triangular(factor.T, solve_triangular(factor, values, upper=False), upper=True)
+    return solve_triangular(factor.mT, solve_triangular(factor, values, upper=False), upper=True)

@@ -1,23 +1,24 @@
 """A linear classifier in closed form, which also tells how it would score each image unseen.
 
-Leaving one row out of a least-squares fit only rescales its residual, so one fit serves all the
-folds. The pilot, the head and the audit all rest on those held-out scores.
+An image's out-of-fold scores are from a fit without its whole group, so duplicates and group mates
+cannot vouch for it. The automatic settings, the head and the audit all rest on those scores.
 """
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 
 import numpy as np
 from safetensors.numpy import load, save
 
 from scenepipe.core.cache import Cache
 from scenepipe.core.code_version import code_version
+from scenepipe.core.groups import group_ids, strata
 from scenepipe.core.records import ImageRecord
 from scenepipe.data.dataset import Dataset, Indices
 from scenepipe.models.calibration import Calibration, Floats
-from scenepipe.models.task import Task
+from scenepipe.models.task import Targets, Task
 
 SAMPLE_IMAGES, SAMPLE_PER_CLASS = 1000, 20
 # These keep a fit under 2 GB, and its time in proportion to the images.
@@ -27,7 +28,7 @@ MAX_WEIGHTS = 8_000_000  # They ship in the model's file.
 
 @dataclass(frozen=True)
 class Ridge:
-    out_of_fold: Floats  # Each image's scores from a fit without it, and without validation.
+    out_of_fold: Floats  # Each image's scores from a fit without its group or validation.
     mean: Floats  # These three are of the fit to all the images.
     weights: Floats
     bias: Floats
@@ -54,21 +55,20 @@ def affordable(images: int, width: int, classes: int, on_disk: bool) -> bool:
     return fits_memory and width * classes <= MAX_WEIGHTS
 
 
-def telling_sample(images: Sequence[ImageRecord], count: int = SAMPLE_IMAGES) -> Indices:
-    """The first images of the largest classes, and one of each photo's copies and versions.
+def probe_sample(images: Sequence[ImageRecord]) -> Indices:
+    """The first images of the largest classes, without their duplicates or near-duplicates.
 
-    Sets are in the order of their content hashes, so this is a random sample that stays nearly the
-    same as the data grows.
+    Splits are in the order of their content hashes, so this is a random sample that stays nearly
+    the same as the data grows.
     """
     firsts: dict[str, int] = {}
     for index, image in enumerate(images):
         firsts.setdefault(image.family or image.sha256, index)
-    # Having no label counts as a class here.
-    classes = {index: images[index].labels or ("",) for index in firsts.values()}
+    classes = {index: strata(images[index]) for index in firsts.values()}
     sizes = Counter(chain.from_iterable(classes.values()))
     largest = {name for name, _ in sizes.most_common(SAMPLE_IMAGES // SAMPLE_PER_CLASS)}
     chosen = [index for index, names in classes.items() if not largest.isdisjoint(names)]
-    return np.array(chosen[:count], np.int64)
+    return np.array(chosen[:SAMPLE_IMAGES], np.int64)
 
 
 def ridge_of(
@@ -92,7 +92,19 @@ def fit_ridge(train: Dataset, validation: Dataset, task: Task, cache: Cache | No
 def fit_tuned_ridge(train: Dataset, validation: Dataset, task: Task) -> Ridge:
     """For a backbone that has learnt these labels, whose last layer looks better than it is."""
     data, widths = train.joined(validation), train.description.feature_widths
-    return _solved(data.take, data.images, len(train), widths, task, equal_taps=True)
+    return _solved(data.take, data.images, len(train), widths, task, equal_shares=True)
+
+
+def weighted_ridge(
+    features: Floats, sample_weights: Floats, penalty: float
+) -> Callable[[Targets], Floats]:
+    """A function from these rows' targets to [features + 1, classes] weights, with the bias last.
+
+    The features are taken as they are, and factorised once for any number of calls.
+    """
+    from scenepipe.models import least_squares
+
+    return least_squares.weighted_solver(features, sample_weights, penalty)
 
 
 def _solved(
@@ -101,14 +113,26 @@ def _solved(
     fitted: int,
     widths: list[int],
     task: Task,
-    equal_taps: bool = False,
+    equal_shares: bool = False,
 ) -> Ridge:
-    from scenepipe.models import least_squares  # A kept fit needs no torch.
+    from scenepipe.models import least_squares  # A cached fit needs no torch.
 
-    targets, sample = task.targets(images), telling_sample(images[:fitted])
-    weighting = least_squares.weigh_taps(take(sample), targets[sample], widths)
-    if equal_taps:
+    targets, sample = task.targets(images), probe_sample(images[:fitted])
+    groups = np.array(group_ids(images[:fitted]), np.int64)
+    draws = _draws([(groups[index], images[index].labels) for index in sample])
+    weighting = least_squares.fit_weighting(take(sample), targets[sample], widths, draws)
+    if equal_shares:
         weighting = weighting.evened(1)
-    elif not task.exclusive:  # One weighting serves all the labels, and each needs other taps.
+    elif not task.exclusive:  # One weighting serves all the labels, and each needs other features.
         weighting = weighting.evened(0.5)
-    return Ridge(*least_squares.solve(take, targets, fitted, widths, weighting))
+    return Ridge(*least_squares.solve(take, targets, groups, widths, weighting))
+
+
+def _draws(keys: Sequence[object]) -> Indices:
+    """Numbers the images of each group and label 0, 1, 2 and so on.
+
+    Among images of one number, none has a group mate to take its label from. Features that only
+    recognise the group then explain nothing, and get no weight.
+    """
+    counters: defaultdict[object, Iterator[int]] = defaultdict(count)
+    return np.array([next(counters[key]) for key in keys], np.int64)

@@ -1,4 +1,7 @@
-"""What the pilot chooses, on drawn features and on drawn images."""
+"""What the automatic settings choose, on drawn features and on drawn images."""
+
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,42 +9,61 @@ from PIL import Image, ImageDraw, ImageOps
 
 from scenepipe import Classifier
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.features import pilot
-from scenepipe.features.trials import Encoded
+from scenepipe.core.params import load_params
+from scenepipe.features.automatic_settings import AutomaticSettings
+from scenepipe.features.linear_probe import Encoded
+from scenepipe.models.params import ModelParams
 from tests.drawing import blotches, encoded, generator, write
 from tests.fits import images_of
-from tests.project import FINISH, MODEL, PREPARE, Project
-
-pytestmark = pytest.mark.slow
+from tests.project import FINISH, MODEL, PREPARE, ROOT, Project
 
 
-class DrawnBench:
-    """How far apart four classes lie in the last layer at each size, and in a middle block."""
+class DrawnExtractor:
+    """How far apart four classes lie in the last layer at each size, and in an earlier one."""
 
-    def __init__(self, small, full, middle, swapped_by=None):
-        self.last, self.middle, self.swapped_by = {112: small, 224: full}, middle, swapped_by
-        self.sizes = set()
+    def __init__(self, small, full, earlier, images=600, swapped_by=None):
+        self.last, self.earlier, self.swapped_by = {112: small, 224: full}, earlier, swapped_by
+        self.sample, self.sizes = images_of([number % 4 for number in range(images)]), set()
 
-    def richest(self, size):
+    def widest_features(self, size):
         if self.last[size] is None:
             raise ScenepipeError("cannot run")
         return "wide"
 
-    def encode(self, size, features, images, change=None):
+    def encode(self, size, features, images, augmentation=None):
         self.sizes.add(size)
         labels = np.array([int(image.labels[0][1:]) for image in images])
-        if change and change == self.swapped_by:
+        if augmentation and augmentation == self.swapped_by:
             labels = np.choose(labels, [1, 0, 2, 3])
-        noise = np.array([generator(p.sha256).normal(size=16) for p in images], "f")
+        noise = np.array([generator(image.sha256).normal(size=16) for image in images], "f")
         centres = np.eye(4, 8, dtype="f")[labels]
-        values = noise + np.hstack([self.last[size] * centres, self.middle * centres])
-        if features == "last":
-            return Encoded(images, values[:, :8].copy(), [8], [0])
-        return Encoded(images, values, [8, 8], [0])
+        values = noise + np.hstack([self.last[size] * centres, self.earlier * centres])
+        everything = Encoded(images, values, [8, 8], [0])
+        return everything.last_layer() if features == "last" else everything
 
 
-def piloted(bench, images=600):
-    return pilot.Pilot(images_of([number % 4 for number in range(images)]), bench, "single")
+class PatientExtractor:
+    """Thirty patients with coin-toss labels. Features show the patient, unless augmented."""
+
+    def __init__(self, seed):
+        self.seed, labels = seed, generator(seed).integers(2, size=30)
+        images = images_of(np.tile(labels, 8))
+        self.sample = [replace(image, group=f"p{n % 30}") for n, image in enumerate(images)]
+
+    def widest_features(self, size):
+        return "wide"
+
+    def encode(self, size, features, images, augmentation=None):
+        def drawn(keys):
+            return np.array([generator(f"{key}/{self.seed}").normal(size=200) for key in keys], "f")
+
+        looks = drawn(f"{image.group}/{augmentation}" for image in images)
+        noise = drawn(image.sha256 for image in images)
+        return Encoded(images, looks + 0.3 * noise, [100, 100], [0])
+
+
+def settings_for(extractor):
+    return AutomaticSettings(load_params(ROOT, "model", ModelParams), "single", extractor)
 
 
 @pytest.mark.parametrize(
@@ -50,31 +72,39 @@ def piloted(bench, images=600):
         ((3, 3, 0), 600, 112, "last", "not worth"),
         ((2, 3.5, 0), 600, 224, "last", "would cost accuracy"),
         ((1, 1.5, 3), 600, 112, "wide", "gain much"),
-        ((1, 1, 3), 60, 224, "wide", "needs over 300"),
+        ((1, 1, 3), 60, 224, "wide", "too few images"),
         ((None, 3, 0), 600, 224, "last", "cannot run at 112"),
     ],
 )
 def test_size_and_features_follow_the_evidence(apart, images, size, features, why):
-    bench = DrawnBench(*apart)
-    trying = piloted(bench, images)
-    chosen, reason = trying.choose_size("auto")
-    assert (chosen, trying.choose_features(chosen)[0]) == (size, features)
+    extractor = DrawnExtractor(*apart, images)
+    settings = settings_for(extractor)
+    chosen, reason = settings.image_size()
+    assert (chosen, settings.features(chosen)[0]) == (size, features)
     assert why in reason
     if why == "gain much":
-        assert bench.sizes == {112}
+        assert extractor.sizes == {112}
 
 
 @pytest.mark.parametrize(("apart", "pays"), [((0.5, 0.5, 3), True), ((3, 3, 1), False)])
 def test_fine_tuning_is_advised_where_the_last_layer_misses_much(apart, pays):
-    trying = piloted(DrawnBench(*apart))
-    trying.choose_features(112)
-    assert trying.tuning_would_pay(112) == pays
+    settings = settings_for(DrawnExtractor(*apart))
+    settings.features(112)
+    assert settings.tuning_would_pay(112) == pays
 
 
-@pytest.mark.parametrize("change", [None, "flip", "colour"])
-def test_an_augmentation_that_swaps_two_classes_is_found(change):
-    harmful = piloted(DrawnBench(1, 1, 5, swapped_by=change)).harmful_augmentations(112)
-    assert harmful == ([change] if change else [])
+@pytest.mark.parametrize("name", [None, "flip", "colour"])
+def test_an_augmentation_that_swaps_two_classes_is_found(name):
+    harmful = settings_for(DrawnExtractor(1, 1, 5, swapped_by=name)).harmful_augmentations(112)
+    assert harmful == ([name] if name else [])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_labels_drawn_by_group_score_near_chance(seed):
+    settings = settings_for(PatientExtractor(seed))
+    scores = re.findall(r"([\d.]+)%", settings.features(224)[1])
+    assert list(map(float, scores)) == pytest.approx([50, 50], abs=15)
+    assert settings.harmful_augmentations(224) == []
 
 
 def arrow(direction, seed):
@@ -92,6 +122,7 @@ def arrows(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 def test_left_and_right_arrows_get_wide_features_in_one_file(tmp_path, arrows, capsys):
     project = Project(tmp_path / "project", arrows, model__features="auto", train__epochs=2)
     card = project.stages(*PREPARE, *FINISH).card
@@ -104,6 +135,7 @@ def test_left_and_right_arrows_get_wide_features_in_one_file(tmp_path, arrows, c
     assert classifier.predict(Image.new("RGB", (9, 9))).predicted in classifier.classes
 
 
+@pytest.mark.slow
 def test_fine_tuning_on_arrows_does_not_flip_them(tmp_path, arrows):
     params = {"model__features": "auto", "model__frozen": False, "train__blocks": 1}
     project = Project(tmp_path / "project", arrows, **params, train__epochs=1)

@@ -1,4 +1,4 @@
-"""Backbones of every build: their taps, their int8 graphs, and their weights."""
+"""Backbones of every build: their intermediate features, their int8 graphs, and their weights."""
 
 import io
 import sys
@@ -12,10 +12,13 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from safetensors.torch import save_file
 
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.features import engines, preparers
+from scenepipe.data.dataset import DESCRIPTION
+from scenepipe.features import extraction
 from scenepipe.inference.session import Session
 from scenepipe.models.backbone import Backbone
-from scenepipe.models.onnx.quantise import quantise, relative_error
+from scenepipe.models.onnx import int8_check
+from scenepipe.models.onnx.int8_check import relative_error
+from scenepipe.models.onnx.quantise import quantise
 from scenepipe.models.onnx.tracing import trace
 from scenepipe.models.weights import Weights, find_weights
 from tests.drawing import generator
@@ -55,11 +58,11 @@ def test_dinov2s_shortcuts_give_timms_tokens():
     plain = timm.create_model(DINO, img_size=56, pretrained=True, pretrained_cfg_overlay=overlay)
     mean, deviation = (torch.tensor(plain.pretrained_cfg[key]) for key in ("mean", "std"))
     images = ((pixels / 255 - mean) / deviation).permute(0, 3, 1, 2)
-    taps = backbone(pixels).split(backbone.widths("wide"), 1)
-    torch.testing.assert_close(taps[0][:, :384], plain.eval()(images), atol=1e-3, rtol=0)
+    parts = backbone(pixels).split(backbone.widths("wide"), 1)
+    torch.testing.assert_close(parts[0][:, :384], plain.eval()(images), atol=1e-3, rtol=0)
     second, sixth = plain.forward_intermediates(images, [1, 5], intermediates_only=True)
-    torch.testing.assert_close(taps[1], second.mean((2, 3)), atol=1e-3, rtol=0)
-    torch.testing.assert_close(taps[-2], sixth.permute(0, 2, 3, 1).flatten(1), atol=1e-3, rtol=0)
+    torch.testing.assert_close(parts[1], second.mean((2, 3)), atol=1e-3, rtol=0)
+    torch.testing.assert_close(parts[-2], sixth.permute(0, 2, 3, 1).flatten(1), atol=1e-3, rtol=0)
 
 
 class Products(torch.nn.Module):
@@ -102,19 +105,19 @@ def test_int8_is_as_near_as_the_librarys_and_spares_products_with_outliers(
         assert np.abs(matrix[0::2] + matrix[1::2]).max() <= 128
 
 
-@pytest.mark.parametrize(("allowed_harm", "precision"), [(1, "int8"), (-1, "fp32")])
+@pytest.mark.parametrize(("allowed_loss", "precision"), [(1, "int8"), (-1, "fp32")])
 def test_a_large_error_is_judged_by_its_harm(
-    tmp_path, shapes, monkeypatch, allowed_harm, precision
+    tmp_path, shapes, monkeypatch, allowed_loss, precision
 ):
-    monkeypatch.setattr(engines, "HARMLESS_ERROR", 0)
-    monkeypatch.setattr(engines, "MAX_HARM", allowed_harm)
-    project = Project(tmp_path / "project", shapes, model__precision="auto", train__epochs=1)
-    assert project.stages(*PREPARE, "train").card["precision"] == [precision]
+    monkeypatch.setattr(extraction, "HARMLESS_ERROR", 0)
+    monkeypatch.setattr(int8_check, "MAX_LOSS", allowed_loss)
+    project = Project(tmp_path / "project", shapes, model__precision="auto")
+    assert DESCRIPTION.read(project.stages(*PREPARE).root).precision == [precision]
 
 
-def test_a_model_that_cannot_ship_fails_before_the_long_work(tmp_path, shapes, monkeypatch):
+def test_a_model_that_cannot_be_exported_fails_before_the_long_work(tmp_path, shapes, monkeypatch):
     project = Project(tmp_path / "project", shapes, model__name=[DINO, RESNET])
-    monkeypatch.setattr(preparers, "MAX_GRAPH_BYTES", 20_000_000)
+    monkeypatch.setattr(extraction, "MAX_GRAPH_BYTES", 20_000_000)
     with pytest.raises(ScenepipeError, match="one ONNX file holds 2 GB"):
         project.stages(*PREPARE)
     assert not (project / "data/03_model_input/train.npy").exists()
@@ -131,7 +134,8 @@ def test_a_strided_convolution_of_three_channels_trains_without_a_crash(tmp_path
     script = f"""
 import torch
 from pathlib import Path
-from scenepipe.models.backbone import Backbone, Weights
+from scenepipe.models.backbone import Backbone
+from scenepipe.models.weights import Weights
 from scenepipe.models.device import Hardware
 network = Hardware().place(Backbone(Weights({name!r}, Path({str(weights)!r}), ""), 64)).train()
 for _ in range(3):

@@ -4,30 +4,25 @@ import signal
 import sqlite3
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import chdir, closing
+from contextlib import closing
 from multiprocessing import get_context
-from pathlib import Path
 
-import grimp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from scenepipe.core.cache import Cache, CacheParams
-from scenepipe.core.code_version import source_files
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.images.preprocessing import Preprocessing
 from tests.drawing import contents, encoded, shape, write, write_shapes
-from tests.project import PREPARE, ROOT
-
-pytestmark = pytest.mark.slow
+from tests.project import PREPARE
 
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SCENEPIPE_CACHE", str(tmp_path / "cache"))
-    return Cache(Path(), CacheParams(limit_gb=0.002))
+    return Cache(tmp_path, CacheParams(limit_gb=0.002))
 
 
 def value(number):
@@ -66,7 +61,7 @@ def test_a_damaged_entry_or_file_and_a_deleted_cache_are_misses(cache):
 def test_a_cache_that_cannot_be_made_is_done_without(cache, capsys):
     cache.path.parent.write_text("a file is in the way")
     assert computed(cache, [1]) == computed(cache, [1]) == [1]
-    assert capsys.readouterr().err.count("not kept") == 1
+    assert capsys.readouterr().err.count("not cached") == 1
 
 
 def test_the_oldest_entries_make_room(cache):
@@ -78,8 +73,7 @@ def test_the_oldest_entries_make_room(cache):
 
 def cache_of(project, limit_gb):
     project.mkdir(exist_ok=True)
-    with chdir(project):
-        return Cache(Path(), CacheParams(limit_gb=limit_gb))
+    return Cache(project, CacheParams(limit_gb=limit_gb))
 
 
 @pytest.mark.parametrize("limit_gb", [0, 1e-9, 0.0002])
@@ -169,6 +163,7 @@ def decoded(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("cache")
 def test_changed_data_costs_only_the_new_images_and_equals_a_cold_run(project, photos, decoded):
     write_shapes(photos)
@@ -199,6 +194,7 @@ def test_changed_data_costs_only_the_new_images_and_equals_a_cold_run(project, p
     assert len(decoded) == 57 + 14 + 15
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("cache")
 def test_a_killed_featurize_goes_on_where_it_stopped(project, photos, decoded):
     write_shapes(photos, test=150)
@@ -211,6 +207,7 @@ def test_a_killed_featurize_goes_on_where_it_stopped(project, photos, decoded):
     assert 0 < len(decoded) <= 450 + 15
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("cache")
 def test_an_image_that_changed_after_listing_never_enters_the_cache(project, photos):
     write_shapes(photos)
@@ -219,14 +216,3 @@ def test_an_image_that_changed_after_listing_never_enters_the_cache(project, pho
     write(photos, "test/disc/disc0.jpg")
     with pytest.raises(ScenepipeError, match=r"disc0\.jpg .* has changed"):
         project.stages("featurize")
-
-
-def test_a_key_covers_all_the_code_behind_a_value():
-    behind = {
-        path.relative_to(ROOT).as_posix() for path in source_files("scenepipe.features.encoder")
-    }
-    graph = grimp.build_graph("scenepipe", cache_dir=None)
-    imported = graph.find_upstream_modules("scenepipe.features.encoder")
-    files = {name.replace(".", "/") + ".py" for name in imported if not graph.find_children(name)}
-    assert behind == files | {"scenepipe/features/encoder.py"}
-    assert "scenepipe/models/onnx/graphs.py" in behind  # It holds OPSET.

@@ -1,93 +1,19 @@
-"""Ridge, the head, and the choice of an epoch, on drawn features."""
-
-from dataclasses import replace
-from pathlib import Path
+"""The head and the choice of an epoch, on drawn features."""
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from scenepipe.core.cache import Cache, CacheParams
-from scenepipe.models import least_squares
 from scenepipe.models.device import Hardware
-from scenepipe.models.ridge import affordable, fit_ridge, telling_sample
+from scenepipe.models.ridge import fit_ridge
 from scenepipe.training.epochs import run_epochs
 from scenepipe.training.fitting import fit
 from scenepipe.training.loop import Loop
 from scenepipe.training.optimiser import Optimiser, rate_share
 from scenepipe.training.recipe import decide
-from tests.fits import accuracy, blobs, images_of, setting, task_in, train_params
+from tests.fits import accuracy, blobs, setting, task_in, train_params
 
 pytestmark = pytest.mark.slow
-
-
-@settings(max_examples=15)
-@given(st.sampled_from([[8], [8, 70]]), st.integers(0, 39), st.integers(0, 99))
-def test_held_out_scores_are_those_of_a_fit_without_the_image(widths, left_out, seed):
-    """With fewer features than images, and with more."""
-    data = blobs([25, 25], seed, 2, widths)
-    targets = task_in(data).targets(data.images)
-    weighting = least_squares.Weighting(torch.full([len(widths)], 1 / len(widths)), 0.3)
-    held_out, mean, weights, bias = least_squares.solve(data.take, targets, 40, widths, weighting)
-
-    features = data.first(50)
-    deviation = least_squares._deviation(torch.from_numpy(features[:40]), widths).numpy()
-    scale = np.repeat([(len(widths) * width) ** -0.5 for width in widths], widths) / deviation
-    inputs = np.pad((features - mean) * scale, [(0, 0), (0, 1)], constant_values=1)
-    wanted = targets - targets[:40].mean(axis=0)
-
-    def scores(rows):
-        gram = inputs[rows].T @ inputs[rows] + 0.3 * np.eye(inputs.shape[1])
-        return inputs @ np.linalg.solve(gram, inputs[rows].T @ wanted[rows])
-
-    others = np.delete(np.arange(40), left_out)
-    assert held_out[left_out] == pytest.approx(scores(others)[left_out], abs=1e-3)
-    assert held_out[40:] == pytest.approx(scores(np.arange(40))[40:], abs=1e-3)
-    assert (features - mean) @ weights + bias == pytest.approx(scores(np.arange(50)), abs=1e-3)
-
-
-def test_the_tap_that_tells_the_classes_apart_gets_the_weight():
-    data = blobs([100, 100], 0, 4, (300, 8, 300), telling=1)
-    targets = task_in(data).targets(data.images)
-    assert least_squares.weigh_taps(data.first(200), targets, [300, 8, 300]).shares[1] > 0.7
-
-
-def test_constant_features_and_identical_images_still_fit():
-    data = blobs([6, 6], 0, 0, (4, 50))
-    same = replace(data, take=lambda indices: np.ones((len(indices), 54), "f"))
-    assert np.isfinite(fit_ridge(same, same, task_in(data), None).out_of_fold).all()
-
-
-def test_a_kept_ridge_is_reused_only_for_the_same_data(monkeypatch):
-    train, validation, cache = (
-        blobs([9, 9], 0, 3),
-        blobs([4, 4], 1, 3),
-        Cache(Path(), CacheParams(limit_gb=1)),
-    )
-    task, solve, calls = task_in(train), least_squares.solve, []
-    monkeypatch.setattr(least_squares, "solve", lambda *a: calls.append(1) or solve(*a))
-    first, again = (fit_ridge(train, validation, task, cache) for _ in range(2))
-    assert (len(calls), first.to_bytes()) == (1, again.to_bytes())
-    relabelled = [*train.images[:-1], replace(train.images[-1], labels=("c0",), sha256="other")]
-    fit_ridge(replace(train, images=relabelled), validation, task, cache)
-    assert len(calls) == 2
-
-
-def test_the_sample_takes_one_of_each_family_from_classes_that_it_can_learn():
-    images = [replace(p, family=str(n // 2)) for n, p in enumerate(images_of([0, 0, 1, 1] * 3))]
-    assert telling_sample(images).tolist() == [0, 2, 4, 6, 8, 10]
-    many = images_of(list(range(1000)) * 10)
-    assert len({many[index].labels for index in telling_sample(many)}) == 50
-
-
-def test_wide_features_are_affordable_only_for_small_sets():
-    assert affordable(6000, 26_112, 43, on_disk=True)
-    assert not affordable(21_600, 26_112, 10, on_disk=True)
-    assert not affordable(2000, 26_112, 1000, on_disk=True)
-    assert affordable(170_000, 7680, 10, on_disk=True)
-    assert not affordable(170_000, 7680, 10, on_disk=False)
 
 
 def test_the_head_uses_what_only_a_middle_block_knows():

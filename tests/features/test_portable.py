@@ -18,8 +18,7 @@ from benchmarks.portable import SMALL
 from benchmarks.runtimes import INSTALLED, RUNTIMES, python_with, web_page
 from scenepipe import Classifier, ScenepipeError
 from scenepipe.export import portable as conversion
-from scenepipe.export.differences import Differences
-from scenepipe.export.portable import make_portable
+from scenepipe.export.portable import Differences, make_portable
 from scenepipe.inference.session import OUTPUTS, Session
 from scenepipe.models.onnx.graphs import batched
 from scenepipe.models.onnx.quantise import dequantise, quantise

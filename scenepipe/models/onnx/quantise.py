@@ -1,4 +1,4 @@
-"""Turns a graph's matrix products into dynamic int8, and stores its convolutions in int8."""
+"""Shrinks a graph: dynamic int8 for its matrix products, and smaller storage for other weights."""
 
 import numpy as np
 import onnx
@@ -57,6 +57,24 @@ def dequantise(graph: GraphProto) -> None:
             del nodes[node.output[0]]
         nodes[product.output[0]] = helper.make_node("MatMul", [*values.input, name], product.output)
     _rebuild(graph, "fp32", list(nodes.values()), constants)
+
+
+def halved(graph: bytes) -> bytes:
+    """Store a head's layers in fp16. Beside a small backbone they are half of the file.
+
+    ONNX Runtime turns them back into fp32 as it loads them. Ridge's weights are no layer's, and
+    stay: their sizes span more than fp16 holds.
+    """
+    model = onnx.load_from_string(graph)
+    layers = {node.input[1] for node in model.graph.node if node.op_type == "Gemm"}
+    for tensor in model.graph.initializer:
+        if tensor.name in layers:
+            name, stored = tensor.name, f"{tensor.name}/half"
+            half = numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(half, stored))
+            cast = helper.make_node("Cast", [stored], [name], to=TensorProto.FLOAT)
+            model.graph.node.insert(0, cast)
+    return model.SerializeToString()
 
 
 def _rebuild(
@@ -168,9 +186,3 @@ def _int8_convolution(node: NodeProto, constants: dict[str, TensorProto]) -> lis
         helper.make_node("Mul", [floats, steps], [restored]),
         node,
     ]
-
-
-def relative_error(approximate: Floats, exact: Floats) -> float:
-    """The size of the error, as a share of how much the images differ from one another."""
-    spread = float(np.linalg.norm(exact - exact.mean(axis=0)))
-    return float(np.linalg.norm(approximate - exact)) / max(spread, 1e-12)

@@ -42,7 +42,7 @@ def trace(network: nn.Module, batch: Tensor) -> bytes:
                 opset_version=OPSET,
             )
         except RuntimeError as error:
-            raise _cannot_ship(error) from None
+            raise _cannot_export(error) from None
     return file.getvalue()
 
 
@@ -50,7 +50,7 @@ def session_for(graph: bytes) -> Session:
     try:
         return Session(graph)
     except Exception as error:  # ONNX Runtime's errors share no other class.
-        raise _cannot_ship(error) from None
+        raise _cannot_export(error) from None
 
 
 def check_exportable(network: nn.Module, batch: Tensor) -> None:
@@ -58,7 +58,7 @@ def check_exportable(network: nn.Module, batch: Tensor) -> None:
     session_for(trace(network, batch))
 
 
-def _cannot_ship(error: Exception) -> ScenepipeError:
+def _cannot_export(error: Exception) -> ScenepipeError:
     return ScenepipeError(
         f"This model cannot be written as ONNX ({first_line(error)}). Choose another model.name."
     )
