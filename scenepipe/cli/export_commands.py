@@ -26,8 +26,7 @@ def portable(
     """Write a model in plain fp32, for OpenCV, OpenVINO and browsers."""
     from scenepipe.cli.batch import Batch
     from scenepipe.core.files import write_bytes
-    from scenepipe.export.differences import Differences
-    from scenepipe.export.portable import is_portable, make_portable
+    from scenepipe.export.portable import Differences, is_portable, make_portable
     from scenepipe.inference.classifier import Classifier
     from scenepipe.inference.prediction import Prediction
     from scenepipe.models.onnx.quantise import drawn_images

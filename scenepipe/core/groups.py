@@ -4,6 +4,7 @@ They share a declared group, or are duplicates or near-duplicates, directly or t
 Splits, folds, out-of-fold scores, thresholds and intervals all count groups by `group_ids`.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -31,6 +32,17 @@ def grouped(images: Sequence[P]) -> list[list[P]]:
 def strata(image: ImageRecord) -> tuple[str, ...]:
     """The classes by which an image is stratified. Having no label counts as one."""
     return image.labels or ("",)
+
+
+def standard_error(values: Sequence[float], images: Sequence[ImageRecord]) -> float:
+    """Of the mean of a value for each image, where only whole groups are independent."""
+    mean = sum(values) / len(values)
+    sums: defaultdict[int, float] = defaultdict(float)
+    for value, group in zip(values, group_ids(images), strict=True):
+        sums[group] += value - mean
+    if len(sums) < 2:
+        return math.inf
+    return math.hypot(*sums.values()) * math.sqrt(len(sums) / (len(sums) - 1)) / len(values)
 
 
 def with_group_keys(images: Sequence[P]) -> list[P]:

@@ -9,6 +9,7 @@ from platformdirs import user_cache_path
 from scenepipe.core.records import (
     Answer,
     Assignment,
+    AuditSummary,
     ClassScore,
     ConfusionCell,
     CurvePoint,
@@ -108,9 +109,10 @@ FIGURES = Path("data/06_reporting")
 SUSPECTS = Table(
     FIGURES / "label_issues.csv",
     Suspect,
-    ("file_path", "given", "suggested", "score", "sha256"),
+    ("file_path", "given", "suggested", "score", "sha256", "suspect"),
     for_people=True,
 )
+AUDIT = Document(FIGURES / "audit.json", AuditSummary)
 REPORT = FIGURES / "report.html"
 
 _REPORTS = Path("reports")

@@ -215,11 +215,14 @@ class ConfusionCell:
 
 @dataclass(frozen=True, slots=True)
 class Suspect:
+    """An image whose out-of-fold answer differs from its labels."""
+
     file_path: str
     labels: Labels
     answer: Labels
     score: float
     sha256: str = ""
+    suspect: bool = True  # Its labels are more likely wrong than right.
 
     @property
     def given(self) -> str:
@@ -228,6 +231,11 @@ class Suspect:
     @property
     def suggested(self) -> str:
         return in_words(self.answer)
+
+
+@dataclass(frozen=True)
+class AuditSummary:
+    notice: str  # Why the audit could not tell, for some labels or for all. Empty if it could.
 
 
 def natural_order(name: str) -> tuple[list[str | tuple[int, str]], str]:

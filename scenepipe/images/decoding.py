@@ -28,7 +28,8 @@ TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Only those that no text can begin with: JPEG, PNG, TIFF and DICOM.
 SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|II[*+]\0|MM\0[*+]|.{128}DICM", re.DOTALL)
 LARGE = 16_000_000  # An image of more pixels is not kept whole beyond its reservation.
-LIBRARIES = ("pillow", "pillow-heif", "pydicom")  # What decoded pixels depend on.
+# What decoded pixels depend on.
+LIBRARIES = ("pillow", "pillow-heif", "pydicom", "tifffile", "imagecodecs")
 LOADING = threading.Lock()  # Two threads must not read a caller's lazy image at once.
 
 

@@ -10,11 +10,10 @@ from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.params import load_params
 from scenepipe.core.records import ImageRecord, SplitName
 from scenepipe.data.dataset import DESCRIPTION, InputsDescription
+from scenepipe.features.automatic_settings import FULL, SMALL
 from scenepipe.features.encoder import Encoder
-from scenepipe.features.engines import ERROR_IMAGES, choose_engine
+from scenepipe.features.extraction import ERROR_IMAGES, Ensemble, choose_engine
 from scenepipe.features.job import Job
-from scenepipe.features.pilot import FULL, SMALL
-from scenepipe.features.preparers import Ensemble
 from scenepipe.images.preprocessing import Preprocessing
 from scenepipe.models.device import DeviceParam, choose_device
 from scenepipe.models.distributed import World

@@ -16,8 +16,7 @@ from scenepipe.data.dataset import Dataset, InputsDescription, batches_of
 from scenepipe.inference.card import FORMAT_VERSION, Card, digest_of
 from scenepipe.inference.session import OUTPUTS, Outcome, Session
 from scenepipe.models.onnx.graphs import batched
-from scenepipe.models.onnx.halving import halved
-from scenepipe.models.onnx.quantise import quantise
+from scenepipe.models.onnx.quantise import halved, quantise
 from scenepipe.models.onnx.tracing import trace
 from scenepipe.models.ood import Familiarity, even_sample, fit_familiarity
 from scenepipe.models.summary import count_parameters

@@ -16,7 +16,7 @@ from scenepipe.images.source import open_source
 from scenepipe.models import device
 from scenepipe.models.device import DeviceParam, Hardware, choose_device, trusted
 from scenepipe.models.distributed import World
-from scenepipe.models.onnx.quantise import relative_error
+from scenepipe.models.onnx.int8_check import relative_error
 from scenepipe.models.weights import find_weights
 from tests.project import DINO, FINISH, PREPARE, ROOT, Project
 
