@@ -1,6 +1,8 @@
 """Classifies the files, folders and zips of a command line, and goes on past bad ones."""
 
 import io
+import os
+import re
 import stat
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,17 +14,53 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
-from scenepipe.cli.entries import Entry
 from scenepipe.cli.sorting import Sorter
 from scenepipe.core.errors import PictureError, ScenepipeError, printable
 from scenepipe.core.parallel import parallel_map, progress, two_step_map
 from scenepipe.images.decoding import Pixels, named_like_an_image
-from scenepipe.images.source import open_source
+from scenepipe.images.source import Archive, Source, open_source, read_file
 from scenepipe.inference.classifier import Classifier
 from scenepipe.inference.prediction import Prediction
 
 DEFAULT_STEP = 1.0  # Seconds between the frames of a video.
 FRAME_QUALITY = 95
+VIDEO = re.compile(r"\.(mp4|m4v|mov|3gp|avi|mkv|webm|mpe?g|m2?ts|wmv|flv|ogv)\Z", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A file that a command line names, directly or through a folder or a zip."""
+
+    source: Source | None  # None for a file that was named directly.
+    path: str
+
+    @property
+    def shown(self) -> str:
+        return f"{self.source.location.as_posix()}/{self.path}" if self.source else self.path
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @property
+    def is_video(self) -> bool:
+        return bool(VIDEO.search(self.path))
+
+    @property
+    def on_disk(self) -> Path | None:
+        return None if isinstance(self.source, Archive) else Path(self.shown)
+
+    def read(self) -> bytes:
+        return self.source.read(self.path) if self.source else read_file(self.path)
+
+    def open(self) -> io.BufferedIOBase:
+        """For a video, which on disk may be larger than memory."""
+        if self.on_disk is None or not self.on_disk.is_file():  # Reading says what else it is.
+            return io.BytesIO(self.read())
+        try:
+            return self.on_disk.open("rb")
+        except OSError as error:
+            raise PictureError(f"cannot be read: {error.strerror}") from None
 
 
 @dataclass(frozen=True)

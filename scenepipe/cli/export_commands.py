@@ -25,8 +25,8 @@ def portable(
 ) -> None:
     """Write a model in plain fp32, for OpenCV, OpenVINO and browsers."""
     from scenepipe.cli.batch import Batch
-    from scenepipe.core.files import write_bytes
-    from scenepipe.export.portable import Differences, is_portable, make_portable
+    from scenepipe.core.outputs import output_file
+    from scenepipe.export.portable import SIGNATURE, Differences, make_portable
     from scenepipe.inference.classifier import Classifier
     from scenepipe.inference.prediction import Prediction
     from scenepipe.models.onnx.quantise import drawn_images
@@ -41,15 +41,11 @@ def portable(
         return predictions
 
     output = output or Path(f"{model.stem}-portable.onnx")
-    if output.exists() and not is_portable(output):
-        raise ScenepipeError(
-            f"{output} exists, and is no portable model that could be made again. Give another "
-            "name with --output."
-        )
-    before = answers(Classifier(model))
-    converted = make_portable(model.read_bytes())
-    found = Differences.between(before, answers(Classifier(converted)))
-    write_bytes(output, converted)
+    with output_file(output, "wb", SIGNATURE) as file:
+        before = answers(Classifier(model))
+        converted = make_portable(model.read_bytes())
+        found = Differences.between(before, answers(Classifier(converted)))
+        file.write(converted)
     print(printable(f"Wrote {output} ({len(converted) / 1e6:.1f} MB)."))
     print(f"Of {found.images:,} {'images' if inputs else 'drawn images'}, {found}.")
     if not inputs:

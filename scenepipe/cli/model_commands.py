@@ -53,11 +53,10 @@ def predict(
 ) -> None:
     """Classify images and videos with an exported model."""
     from scenepipe.cli.batch import Batch
-    from scenepipe.cli.formats import Writer
-    from scenepipe.cli.output import holds_something, text_output
+    from scenepipe.cli.output import Writer, holds_something, text_output
     from scenepipe.cli.sorting import Sorter
     from scenepipe.inference.classifier import Classifier
-    from scenepipe.inference.table import Columns
+    from scenepipe.inference.prediction import Columns
 
     on_terminal = output is None and sys.stdout.isatty()
     if format is None:
@@ -100,13 +99,13 @@ def explain(
 ) -> None:
     """Draw a heat map of where the model looked."""
     from scenepipe.inference.classifier import Classifier
-    from scenepipe.inference.heatmap import draw_heat_map, save_heat_map
+    from scenepipe.inference.heatmap import draw_heat_map
 
     classifier = Classifier.load(model)
     unfamiliar = classifier.predict(image).unfamiliar
     heat_map = draw_heat_map(classifier, image.read_bytes(), class_name, 640, 14)
     output = output or Path(f"{image.stem}-heatmap.png")
-    save_heat_map(heat_map, output)
+    heat_map.save(output)
     answer = f"{heat_map.class_name} ({heat_map.probability:.1%})"
     print(printable(f"{answer}: {heat_map.verdict} See {output}"))
     if unfamiliar:

@@ -1,22 +1,23 @@
-"""Opens the place where predictions go. Unless forced, it replaces only our own untouched output.
+"""Writes predictions as they come: as a table to read, as CSV, or as JSON."""
 
-No look at a table can tell whether a user has corrected it. So each output leaves a receipt in the
-cache folder, named after its place and its content.
-"""
-
-import hashlib
-import os
+import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from scenepipe.core.errors import ScenepipeError
-from scenepipe.core.files import TEXT, replacing
-from scenepipe.core.paths import cache_folder
+from tqdm import tqdm
 
-RECEIPTS_KEPT = 8  # For each place. More than one, since several runs may end at once.
+from scenepipe.core.errors import printable
+from scenepipe.core.files import TEXT
+from scenepipe.core.outputs import output_file
+from scenepipe.core.sheets import write_escaped, write_marked
+from scenepipe.inference.prediction import Columns, Prediction
+
+MAX_COLUMN = 70
+LABELS_THAT_FIT = 3  # An image with more pushes the rest of its line along.
 
 
 def holds_something(path: Path | None) -> bool:
@@ -34,39 +35,50 @@ def text_output(path: Path | None, force: bool) -> Iterator[IO[str]]:
         with path.open("w", **TEXT) as file:
             yield file
     else:
-        _check_replaceable(path, force)
-        with replacing(path.resolve(), "w") as file:
+        with output_file(path, "w", force=force) as file:
             yield file
-            file.flush()
-            _check_replaceable(path, force)  # It may have been edited during a long run.
-            with suppress(OSError):  # Without a receipt, the next run asks for --force.
-                _keep(_receipt(path, content=Path(file.name)))
 
 
-def _check_replaceable(path: Path, force: bool) -> None:
-    if not holds_something(path):
-        return
-    with path.open("rb") as old:
-        if b"\0" in old.read(4096):  # A slip such as `--output *.jpg`.
-            raise ScenepipeError(f"--output would overwrite {path}, which is not text.")
-    if not force and not os.path.exists(_receipt(path, content=path)):
-        raise ScenepipeError(
-            f"--output would overwrite {path}, which `scenepipe predict` did not write here, or "
-            "which has been edited since. Choose another name, or add --force to replace it."
-        )
+@dataclass(frozen=True)
+class Writer:
+    file: IO[str]
+    columns: Columns
+    path_width: int
+    saved: bool = False  # To a file that a spreadsheet may open, and not to a pipe.
 
+    def table(self, predictions: Iterable[Prediction]) -> None:
+        longest = sorted(self.columns.card.classes, key=len, reverse=True)
+        widest = ", ".join(longest[: LABELS_THAT_FIT if self.columns.multi_label else 1])
+        paths = min(MAX_COLUMN, max(self.path_width, len("file_path")))
+        names = min(MAX_COLUMN, max(len(widest), len("predicted")))
 
-def _receipt(place: Path, content: Path) -> Path:
-    with content.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return (
-        cache_folder() / "outputs-1" / hashlib.sha256(bytes(place.resolve())).hexdigest() / digest
-    )
+        def line(path: object, time: str, name: str, confidence: str, *notes: str) -> None:
+            when = [f"{time:>10}"] if self.columns.timed else []
+            cells = f"{path!s:<{paths}}", *when, f"{name:<{names}}", f"{confidence:>10}", *notes
+            tqdm.write(printable("  ".join(cells)), self.file)
 
+        line("file_path", "time", "predicted", "confidence")
+        for prediction in predictions:
+            answer, confidence = prediction.predicted or "(none)", f"{prediction.confidence:.1%}"
+            time = "" if prediction.time is None else f"{prediction.time:.2f} s"
+            line(prediction.file_path, time, answer, confidence, *self._notes(prediction))
 
-def _keep(receipt: Path) -> None:
-    cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-    receipt.parent.mkdir(parents=True, exist_ok=True)
-    receipt.touch()
-    for old in sorted(receipt.parent.iterdir(), key=os.path.getmtime)[:-RECEIPTS_KEPT]:
-        old.unlink()
+    def _notes(self, prediction: Prediction) -> Iterator[str]:
+        min_confidence = self.columns.min_confidence
+        if min_confidence is not None and prediction.needs_review(min_confidence):
+            yield "REVIEW"
+        if prediction.unfamiliar:
+            yield "UNFAMILIAR"
+        for name, share in self.columns.ranked(prediction):
+            yield f"{name} {share:.1%}"
+
+    def csv(self, predictions: Iterable[Prediction]) -> None:
+        write = write_marked if self.saved else write_escaped
+        write(self.file, self.columns.header(), map(self.columns.row, predictions))
+
+    def json(self, predictions: Iterable[Prediction]) -> None:
+        self.file.write("[")
+        for index, prediction in enumerate(predictions):
+            record = prediction.record(self.columns.top, self.columns.min_confidence)
+            self.file.write(("," if index else "") + "\n  " + json.dumps(record))
+        self.file.write("\n]\n")

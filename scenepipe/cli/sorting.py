@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from scenepipe.core.errors import ScenepipeError, some
+from scenepipe.core.files import partial_file
 from scenepipe.data.names import composed
 from scenepipe.inference.prediction import Prediction
 
@@ -103,20 +104,23 @@ def _file_names(name: str, data: bytes) -> Iterator[str]:
 
 
 def _created(target: Path, data: bytes, original: Path | None) -> bool:
-    try:
-        file = target.open("xb")  # It fails on whatever has that name, even a link to nothing.
-    except FileExistsError:
+    """The copy gets its name only once it is whole, and never a name that is taken."""
+    if os.path.lexists(target):
         return False
-    try:
-        with file:
-            file.write(data)
-    except BaseException:
-        target.unlink()
-        raise
-    if original:
-        with suppress(OSError):  # Some file systems have no permissions.
-            shutil.copystat(original, target)
-    return True
+    with partial_file(target) as partial:
+        partial.write_bytes(data)
+        if original:
+            with suppress(OSError):  # Some file systems have no permissions.
+                shutil.copystat(original, partial)
+        with suppress(OSError):  # Unlike a rename, a link cannot replace what another run wrote.
+            os.link(partial, target)
+            partial.unlink()
+            return True
+        if os.path.lexists(target):
+            partial.unlink()
+            return False
+        partial.rename(target)  # The file system has no links.
+        return True
 
 
 def _holds(target: Path, data: bytes) -> bool:

@@ -15,7 +15,7 @@ from scenepipe.core.errors import PictureError, ScenepipeError, printable, some
 from scenepipe.core.parallel import chunks, cores, parallel_map, progress
 from scenepipe.core.records import File
 from scenepipe.images.decoding import LIBRARIES, SIGNATURE, NotAnImageError, with_decoded
-from scenepipe.images.intensity import Decoding, shared_bands, shared_levels, too_few_bands
+from scenepipe.images.intensity import Decoding, shared_bands, shared_range, too_few_bands
 from scenepipe.images.memory import BUDGET, OutOfMemoryError
 from scenepipe.images.source import Source
 from scenepipe.images.viewing import PLAIN, Viewed
@@ -33,12 +33,12 @@ class Inspected:
     fingerprint: bytes = b""  # The image squashed to a tiny RGB square.
     problem: str = ""
     is_image: bool = False  # It was decoded, or its signature says that it should have been.
-    levels: tuple[float, ...] = ()  # The lowest and highest value, if the image is deep.
+    levels: tuple[float, ...] = ()  # The intensity range, if the image has high bit depth.
     bands: tuple[int, ...] = ()  # The first bands that are not blank, if it is a TIFF of bands.
     band_count: int = 0
     more_frames: bool = False
     tags: dict[str, str] = field(default_factory=dict)  # Hashes of a DICOM file's identifiers.
-    # The one behind the fingerprint. It has no levels, so each deep image keeps its contrast.
+    # The one behind the fingerprint. It has no intensity range, so each image keeps its contrast.
     decoding: Decoding = field(default_factory=Decoding)
 
 
@@ -147,7 +147,7 @@ def _fill_in(file: Inspected, result: bytes) -> None:
 def inspection_notices(files: list[Inspected]) -> list[str]:
     """What a user should know about how these images are read."""
     images = [file for file in files if not file.problem]
-    notices = [*_about_bands(images), *_about_levels(images)]
+    notices = [*_about_bands(images), *_about_ranges(images)]
     if several := [file.path for file in images if file.more_frames]:
         notices.append(f"Only the first page or frame is used of {some(several, 3)}.")
     return notices
@@ -177,19 +177,19 @@ def _listed(bands: tuple[int, ...]) -> str:
     return f"bands {', '.join(first)} and {last}" if first else f"band {last}"
 
 
-def _about_levels(images: list[Inspected]) -> Iterator[str]:
-    if not (levels := shared_levels([file.levels for file in images])):
+def _about_ranges(images: list[Inspected]) -> Iterator[str]:
+    if not (levels := shared_range([file.levels for file in images])):
         return
-    deep, (black, white) = [file for file in images if file.levels], levels
+    high_depth, (black, white) = [file for file in images if file.levels], levels
     yield (
-        f"{len(deep):,} of the images have more than 8 bits. One range of values, from those "
-        "that are trained on, is shown as black to white."
+        f"{len(high_depth):,} of the images have more than 8 bits. One intensity range, from "
+        "those that are trained on, is shown as black to white."
     )
 
     def loses_its_contrast(low: float, high: float) -> bool:
         return low < high and min(high, white) - max(low, black) < (white - black) / 64
 
-    if flat := [file.path for file in deep if loses_its_contrast(*file.levels)]:
+    if flat := [file.path for file in high_depth if loses_its_contrast(*file.levels)]:
         yield (
             f"In the range of the whole set ({black:g} to {white:g}), these look blank: "
             f"{some(flat, 3)}. If they are on another scale, convert them to that of the rest."

@@ -1,4 +1,4 @@
-"""The formats that Pillow opens. imagecodecs reads the deep colour that it would cut to 8 bits."""
+"""The formats that Pillow opens. imagecodecs reads the colour that it would cut to 8 bits."""
 
 import io
 import math
@@ -19,7 +19,7 @@ from scenepipe.images.viewing import Stored, Values
 FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
 # These codecs hold whole copies of an image beside Pillow's.
 CODEC_BYTES_PER_PIXEL = {"WEBP": 20, "AVIF": 16, "HEIF": 16, "JPEG2000": 28}
-DEEP_BYTES_PER_PIXEL = 12
+HIGH_DEPTH_BYTES_PER_PIXEL = 12
 JPEG_2000_HEADER = b"\xff\x4f\xff\x51"
 
 register_heif_opener()
@@ -43,9 +43,9 @@ def read_common(data: bytes, size: int, decoding: Decoding, memory: Reservation)
         image.draft("RGB", (size, size))
         # At any scale, a progressive JPEG needs every coefficient at once.
         memory.reserve(pixels if image.info.get("progressive") else image.width * image.height)
-    elif _is_deep(image, data) and not (decoding.format_1 and image.format == "PNG"):
-        memory.reserve(pixels, bytes_per_pixel + DEEP_BYTES_PER_PIXEL)
-        return Stored(_deep_values(image, data))
+    elif _has_high_bit_depth(image, data) and not (decoding.format_1 and image.format == "PNG"):
+        memory.reserve(pixels, bytes_per_pixel + HIGH_DEPTH_BYTES_PER_PIXEL)
+        return Stored(_full_values(image, data))
     elif image.format != "WEBP":
         memory.reserve(pixels, bytes_per_pixel)
     return Stored(image)
@@ -62,7 +62,7 @@ def _webp_pixels(data: bytes) -> int:
     return bits(26, 0, 14) * bits(26, 16, 14) if data[12:16] == b"VP8 " else 0
 
 
-def _is_deep(image: ImageFile.ImageFile, data: bytes) -> bool:
+def _has_high_bit_depth(image: ImageFile.ImageFile, data: bytes) -> bool:
     if image.format == "PNG":
         return image.mode in ("RGB", "RGBA") and data[24] == 16
     if image.format == "JPEG2000" and image.mode in ("RGB", "RGBA"):
@@ -78,7 +78,7 @@ def _netpbm_white(image: ImageFile.ImageFile) -> int:
     return int(tile.args[1]) if tile.codec_name != "raw" and isinstance(tile.args, tuple) else 0
 
 
-def _deep_values(image: ImageFile.ImageFile, data: bytes) -> Values:
+def _full_values(image: ImageFile.ImageFile, data: bytes) -> Values:
     if image.format == "PPM":
         return Values(_netpbm_values(image, data))
     import imagecodecs

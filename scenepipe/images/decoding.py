@@ -19,7 +19,7 @@ from scenepipe.images.viewing import Stored, Values, Viewed, view
 
 T = TypeVar("T")
 Pixels = NDArray[np.uint8]
-Decodable = bytes | Image.Image | NDArray[Any]  # A file, or a caller's image or deep values.
+Decodable = bytes | Image.Image | NDArray[Any]  # A file, or a caller's image or array.
 EXTENSION = re.compile(
     r"\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|p[pgbn]m|jp[2fx]|j2k|dcm|dicom)$",
     re.IGNORECASE,
@@ -42,7 +42,7 @@ def named_like_an_image(path: str) -> bool:
     return bool(EXTENSION.search(path))
 
 
-def decode(data: bytes, size: int, decoding: Decoding) -> Image.Image:
+def decode(data: bytes, size: int, decoding: Decoding, share: int | None = None) -> Image.Image:
     """Upright RGB. A JPEG, or any large image, comes at a reduced scale that covers `size`."""
 
     def reduced(viewed: Viewed) -> Image.Image:
@@ -50,7 +50,7 @@ def decode(data: bytes, size: int, decoding: Decoding) -> Image.Image:
         factor = min(image.size) // (2 * size)
         return image.reduce(factor) if is_large(image) and factor > 1 else image
 
-    return with_decoded(data, size, decoding, reduced)
+    return with_decoded(data, size, decoding, reduced, share)
 
 
 def is_large(image: Image.Image) -> bool:

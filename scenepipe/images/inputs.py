@@ -28,7 +28,7 @@ def decodable(image: Any, decoding: Decoding) -> Decodable:
     if isinstance(image, bytes | bytearray):
         return bytes(image)
     if isinstance(image, np.ndarray):
-        return _from_array(image, deep=bool(decoding.levels))
+        return _from_array(image, has_range=bool(decoding.levels))
     if isinstance(image, Image.Image):
         return (not decoding.format_1 and _file_behind(image)) or image
     if is_open_file(image):
@@ -82,14 +82,14 @@ def _rest_of(file: IO[bytes]) -> bytes:
     return data.getvalue()
 
 
-def _from_array(array: NDArray[Any], deep: bool) -> Decodable:
+def _from_array(array: NDArray[Any], has_range: bool) -> Decodable:
     """Other types than uint8 are taken only by a model that knows the range of their values."""
     channels = array.shape[2:] if array.ndim >= 2 and array.size else None
     if array.dtype == np.uint8 and channels in ((), (1,), (3,), (4,)):
         return Image.fromarray(array[..., 0] if channels == (1,) else array)
-    if deep and array.dtype.kind in "uif" and channels in ((), (1,), (3,)):
+    if has_range and array.dtype.kind in "uif" and channels in ((), (1,), (3,)):
         return array
-    others = ", or numbers with the shape [H, W] or [H, W, 3]" if deep else ""
+    others = ", or numbers with the shape [H, W] or [H, W, 3]" if has_range else ""
     raise PictureError(
         f"an array must be uint8 with the shape [H, W], [H, W, 3] or [H, W, 4]{others}, not "
         f"{array.dtype} with the shape {list(array.shape)}"

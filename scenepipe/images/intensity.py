@@ -1,4 +1,4 @@
-"""Which bands of a file are shown, and which of its values are black and white."""
+"""Which bands of a file are shown, and the intensity range: its values for black and white."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scenepipe.core.errors import PictureError
 from scenepipe.core.records import ImageRecord
 
-Levels = tuple[float, float]
+Range = tuple[float, float]
 USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 # Sensors saturate at the ends of their type, and maps fill what they do not cover with these.
 FILL_VALUES = (0, -999, -9999, -32767, -32768, 32767, 65535)
@@ -23,7 +23,7 @@ MEASURED_PIXELS = 4_000_000
 class Decoding:
     """What is None is decided for each image by itself."""
 
-    levels: tuple[float, ...] | None = None  # The values of deep images for black and white.
+    levels: tuple[float, ...] | None = None  # The intensity range, for high bit depth.
     bands: tuple[int, ...] | None = None  # Of TIFFs, counted from 1.
     # Models of format 1 saw a TIFF's first page, with 65535 as white, or 1 among floats.
     format_1: bool = False
@@ -31,7 +31,7 @@ class Decoding:
 
 def training_decoding(train: Sequence[ImageRecord], bands: tuple[int, ...] | None) -> Decoding:
     """The one decoding that the card keeps, from the training images alone."""
-    levels = shared_levels([image.levels for image in train])
+    levels = shared_range([image.levels for image in train])
     return Decoding(levels, bands or shared_bands([image.bands for image in train]))
 
 
@@ -46,20 +46,20 @@ def too_few_bands(count: int, bands: tuple[int, ...]) -> PictureError:
     return PictureError(f"too few bands: it has {count}, and data.bands needs band {max(bands)}")
 
 
-def shared_levels(images: Sequence[tuple[float, ...]]) -> Levels | None:
-    """A range that holds those of all the deep images, but for a few that lie far outside."""
-    deep = np.array([levels for levels in images if levels])
-    if not len(deep):
+def shared_range(images: Sequence[tuple[float, ...]]) -> Range | None:
+    """A range that holds those of all images of high bit depth, but for a few outliers."""
+    ranges = np.array([levels for levels in images if levels])
+    if not len(ranges):
         return None
-    typical_low = np.quantile(deep[:, 0], 0.1, method="lower")
-    typical_high = np.quantile(deep[:, 1], 0.9, method="higher")
-    low, high = _widened(float(typical_low), float(typical_high), deep)
-    # Stretched beside 8-bit images, deep ones would stand out by their contrast.
-    mixed = len(deep) < 0.9 * len(images)
+    typical_low = np.quantile(ranges[:, 0], 0.1, method="lower")
+    typical_high = np.quantile(ranges[:, 1], 0.9, method="higher")
+    low, high = _widened(float(typical_low), float(typical_high), ranges)
+    # Stretched beside 8-bit images, the others would stand out by their contrast.
+    mixed = len(ranges) < 0.9 * len(images)
     return usual_scale(low, high) if mixed or low == high else (low, high)
 
 
-def usual_scale(low: float, high: float) -> Levels:
+def usual_scale(low: float, high: float) -> Range:
     """From 0 to the first usual white that holds these values, unless that leaves them dull."""
     white = next((white for white in USUAL_WHITES if low >= 0 and high <= white), None)
     if white and (low == high or high - low >= white / 4):
@@ -67,7 +67,7 @@ def usual_scale(low: float, high: float) -> Levels:
     return (low, high) if low < high else (low, low + abs(low))
 
 
-def own_levels(planes: NDArray[Any], no_data: float | None = None) -> Levels:
+def own_range(planes: NDArray[Any], no_data: float | None = None) -> Range:
     """The lowest and highest of [H, W, C] values, without hot pixels and distant fill values."""
     step = 1 + int((planes.shape[0] * planes.shape[1] / MEASURED_PIXELS) ** 0.5)
     values = planes[::step, ::step].astype(np.result_type(planes.dtype, np.float32))
@@ -76,14 +76,14 @@ def own_levels(planes: NDArray[Any], no_data: float | None = None) -> Levels:
         with np.errstate(over="ignore"):
             values[values == no_data] = np.nan
     measured = np.where(np.isin(values, FILL_VALUES) | (abs(values) >= HUGE), np.nan, values)
-    # A hot or dead pixel stands alone, so a level counts once a block of 2 x 2 reaches it.
+    # A hot or dead pixel stands alone, so a value counts once a block of 2 x 2 reaches it.
     corners = measured[1:, 1:], measured[1:, :-1], measured[:-1, 1:], measured[:-1, :-1]
     low = np.fmin.reduce(np.maximum.reduce(corners), axis=None, initial=np.inf)
     high = np.fmax.reduce(np.minimum.reduce(corners), axis=None, initial=-np.inf)
     return _widened(float(low), float(high), values[~np.isnan(values)])
 
 
-def _widened(low: float, high: float, values: NDArray[Any]) -> Levels:
+def _widened(low: float, high: float, values: NDArray[Any]) -> Range:
     """Take in the values that lie within the range's own width of it, or all if it has none."""
     if low < high:
         width = np.float64(high - low)

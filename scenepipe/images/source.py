@@ -1,26 +1,40 @@
 """A folder or a zip of files, read in place. Nothing is ever extracted or changed."""
 
 import hashlib
+import io
 import os
 import posixpath
 import stat
+import struct
+import threading
 import uuid
 import weakref
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from scenepipe.core.errors import PictureError, ScenepipeError, printable
 from scenepipe.core.records import File
-from scenepipe.images.zips import SharedFile, entry_name, unreadable_name
 
 MAX_FILE_BYTES = 1_000_000_000
 MAX_EXPANSION = 100  # A zip may unpack to this many times its size, or to MAX_FILE_BYTES.
 SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+UTF8_FLAG = 0x800
+UNICODE_PATH_FIELD = 0x7075
+CODE_PAGES = {
+    "cp850": "Western European",
+    "cp852": "Central European",
+    "cp866": "Cyrillic",
+    "cp932": "Japanese",
+    "cp936": "Simplified Chinese",
+    "cp949": "Korean",
+    "cp950": "Traditional Chinese",
+}
 
 
 def is_ignored(name: str) -> bool:
@@ -125,10 +139,33 @@ class Folder(Source):
         return [path for path in self.files if os.path.isdir(os.path.join(self.location, path))]
 
 
+class _SharedFile(io.BufferedReader):
+    """A file in which a relative seek starts from where the same thread left off.
+
+    ZipFile locks each seek and read, but on Python 3.12.1 and 3.13.0 it skips an entry's extra
+    field from wherever any thread left the file. Locking whole entries would inflate on one core.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._thread = threading.local()
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        self._thread.position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        if whence == os.SEEK_CUR:
+            offset, whence = self._thread.position + offset, os.SEEK_SET
+        position = self._thread.position = super().seek(offset, whence)
+        return position
+
+
 class Archive(Source):
     def __init__(self, location: Path, zip_encoding: str | None = None) -> None:
         super().__init__(location, zip_encoding)
-        file = SharedFile(location)
+        file = _SharedFile(location)
         weakref.finalize(self, file.close)
         try:
             self._zip = zipfile.ZipFile(file)
@@ -150,12 +187,12 @@ class Archive(Source):
     def _path(self, entry: zipfile.ZipInfo) -> str:
         try:
             # macOS and Info-ZIP write UTF-8 names without setting the flag that says so.
-            return _listed_path(entry_name(entry, self._zip_encoding or "utf-8"))
+            return _listed_path(_entry_name(entry, self._zip_encoding or "utf-8"))
         except UnicodeError as error:
             path = _listed_path(entry.orig_filename.replace("\\", "/"))
             if path and self._zip_encoding:
                 stored = entry.orig_filename.encode("cp437")
-                raise unreadable_name(self.location, stored, self._zip_encoding) from error
+                raise _unreadable_name(self.location, stored, self._zip_encoding) from error
             if path:
                 self.notice = (
                     f"The names in {self.location} are in a Windows code page, so letters outside "
@@ -195,6 +232,38 @@ class Archive(Source):
                 return file.read(entry.file_size)  # A header that lies cannot make us unpack more.
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
             raise PictureError(f"damaged in the zip: {error}") from None
+
+
+def _entry_name(entry: zipfile.ZipInfo, encoding: str) -> str:
+    """`encoding` is for a name that the zip does not declare as UTF-8. May raise UnicodeError."""
+    name = entry.orig_filename  # `filename` differs between systems and releases of Python.
+    if not name.isascii() and not entry.flag_bits & UTF8_FLAG:
+        stored = name.encode("cp437")
+        name = _unicode_path(entry.extra, stored) or stored.decode(encoding)
+    # Only now: in Japanese and Chinese code pages, a backslash's byte can be half of a letter.
+    return name.replace("\\", "/")
+
+
+def _unicode_path(extra: bytes, stored: bytes) -> str:
+    """Some programs add the name in UTF-8, with a checksum of the name that it stands for."""
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + length], extra[4 + length :]
+        if kind == UNICODE_PATH_FIELD and field[:5] == struct.pack("<BI", 1, zlib.crc32(stored)):
+            return field[5:].decode()
+    return ""
+
+
+def _unreadable_name(location: Path, stored: bytes, encoding: str) -> ScenepipeError:
+    readings = []
+    for code_page, script in CODE_PAGES.items():
+        with suppress(UnicodeError):
+            readings.append(f"\n  {code_page} ({script}): {printable(stored.decode(code_page))}")
+    return ScenepipeError(
+        f"The names in {location} are not in {encoding}. Windows writes them in the code page of "
+        "its language, and the zip does not say which. Set data.zip_encoding to the one that "
+        f"reads rightly, or to any other that Python knows:{''.join(readings)}"
+    )
 
 
 def _listed_path(name: str) -> str:

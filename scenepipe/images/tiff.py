@@ -1,4 +1,4 @@
-"""TIFFs that are more than one 8-bit image: deep values, bands, and camera RAW files."""
+"""TIFFs that are more than one 8-bit image: high bit depth, bands, and camera RAW files."""
 
 import io
 import logging

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from scenepipe.images.intensity import Decoding, own_levels, usual_scale
+from scenepipe.images.intensity import Decoding, own_range, usual_scale
 
 STRIP_PIXELS = 4_000_000  # Conversions go strip by strip, so that they need little more memory.
 HALVED_FROM = 125_000_000  # Pixels. A whole flat copy would take such an image past a gigabyte.
@@ -49,7 +49,7 @@ class Stored:
 class Viewed:
     image: Image.Image
     contents: Contents
-    levels: tuple[float, ...] = ()  # A deep image's own, if the decoding did not give any.
+    levels: tuple[float, ...] = ()  # The image's own intensity range, if the decoding gave none.
 
 
 def opaque_value(alpha: NDArray[Any]) -> int:
@@ -70,7 +70,7 @@ def view(stored: Stored, decoding: Decoding) -> Viewed:
     if pixels.planes.dtype == np.uint8:
         levels = (0, 255)
     elif not levels:
-        own = own_levels(pixels.planes, pixels.no_data)
+        own = own_range(pixels.planes, pixels.no_data)
         levels = usual_scale(*own)
     image = _eight_bit(pixels, *levels)
     image.getexif()[ExifTags.Base.Orientation] = pixels.orientation

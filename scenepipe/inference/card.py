@@ -29,7 +29,7 @@ class Description:
     image_size: int
     resize: Resize
     interpolation: str
-    levels: list[float] | None
+    levels: list[float] | None  # The intensity range of images of high bit depth.
     bands: list[int] | None
     image_size_reason: str
     features: str
@@ -60,9 +60,9 @@ class Card(Description):
     parameters: int
     trainable_parameters: int
     temperature: float
-    # The probability from which each class is named: with several labels, or an operating point.
+    # The probability from which each class is named: multi-label, or an operating point.
     thresholds: list[float] | None = None
-    unfamiliarity_threshold: float | None = None  # Format 1 has none.
+    unfamiliarity_threshold: float | None = None  # Of OOD detection. Format 1 has none.
     trained_on: str = ""  # `digest_of` its training and validation images. Format 1 has none.
     best_epoch: int
     train: dict[str, Any]  # The training settings, for people to read.

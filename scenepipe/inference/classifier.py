@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
-from scenepipe.core.errors import PictureError, ScenepipeError
+from scenepipe.core.errors import PictureError, ScenepipeError, some
 from scenepipe.core.parallel import two_step_map
 from scenepipe.images.decoding import Pixels
 from scenepipe.images.inputs import Given, decodable, is_open_file, snapshot
@@ -47,9 +47,12 @@ class Classifier:
         """Classify one image, or each of many, on every core.
 
         An image is a path, an open binary file, a file's bytes, a Pillow image, or a uint8 array
-        of shape [H, W], [H, W, 3] (RGB) or [H, W, 4] (RGBA). A model that was trained on deep
-        images also takes arrays of their values. An array of four dimensions is many images.
-        Raises PictureError for one that cannot be read.
+        of shape [H, W], [H, W, 3] (RGB) or [H, W, 4] (RGBA). A model that was trained on images
+        of high bit depth also takes arrays of their values.
+
+        Many images are any iterable of those, an array of four dimensions, an array or Series of
+        paths, or a DataFrame with the column `path`. Raises PictureError for one that cannot be
+        read.
         """
         return self._for_each(self.classify, images)
 
@@ -70,6 +73,7 @@ class Classifier:
         )
 
     def _for_each(self, run: Callable[[Pixels, str | None], R], images: Any) -> R | list[R]:
+        images = _unpacked(images)
         if _is_single(images):
             return run(*self._prepare(images))
         if not isinstance(images, Sized):
@@ -99,6 +103,20 @@ class Classifier:
             if isinstance(image, str | os.PathLike):
                 raise type(error)(f"{image}: {error}") from None
             raise
+
+
+def _unpacked(images: Any) -> Any:
+    """Tables and arrays of paths become lists. Their kind is known without importing pandas."""
+    if hasattr(type(images), "columns"):
+        columns = list(images.columns)
+        if columns.count("path") != 1:
+            raise ScenepipeError(
+                f"A DataFrame needs one column called path. It has: {some(map(str, columns))}."
+            )
+        images = images["path"]
+    if isinstance(images, np.ndarray):
+        return images.tolist() if images.dtype.kind in "UTO" else images
+    return images.to_list() if hasattr(type(images), "to_list") else images
 
 
 def _is_single(images: object) -> bool:

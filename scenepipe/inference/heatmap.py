@@ -14,19 +14,19 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
 from scenepipe.core.errors import ScenepipeError, some
-from scenepipe.core.files import replacing
+from scenepipe.core.outputs import output_file
 from scenepipe.core.parallel import parallel_map
-from scenepipe.images.decoding import Pixels
+from scenepipe.images.decoding import Pixels, decode
 from scenepipe.inference.classifier import Classifier
 from scenepipe.inference.session import Floats
 
 # Falls in probability. On photos, hiding any part at all moves a sure answer by a few points.
 SCALE = (0.05, 0.1, 0.2, 0.5)
-FAINTEST, BRIGHTEST = SCALE[0], SCALE[-1]
+FAINTEST, VISIBLE, _, BRIGHTEST = SCALE
 KEY_TITLE = "Points of probability lost when a part is hidden"
 COLOURS = ((0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164))
 OPACITY = 0.5
-SIGNATURE = "scenepipe heat map"
+SIGNATURE = "Description", "scenepipe heat map"  # A PNG's text: its key and value.
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class HeatMap:
 
     @property
     def matters(self) -> bool:
-        return self.largest_fall > FAINTEST
+        return self.largest_fall >= VISIBLE
 
     @property
     def verdict(self) -> str:
         if not self.matters:
-            return "No single part matters."
+            return "No single part matters much."
         return f"Hiding the brightest part leaves {self.probability - self.largest_fall:.0%}."
 
     def keyed(self) -> Image.Image:
@@ -62,6 +62,14 @@ class HeatMap:
             draw.text(place, f"{100 * fall:.0f}", "black", font, anchor="ma")
         return sheet
 
+    def save(self, path: Path) -> None:
+        if path.suffix.lower() != ".png":
+            raise ScenepipeError(f"A heat map is a PNG, so {path} must end in .png.")
+        notes = PngInfo()
+        notes.add_text(*SIGNATURE)
+        with output_file(path, "wb", "\0".join(SIGNATURE).encode()) as file:
+            self.keyed().save(file, "PNG", pnginfo=notes)
+
 
 def strength(falls: ArrayLike) -> Floats:
     """The place on the scale, from 0 to 1. It is logarithmic."""
@@ -75,10 +83,19 @@ def scale_bar(width: int, height: int) -> Image.Image:
 
 
 def draw_heat_map(
-    classifier: Classifier, data: bytes, class_name: str | None, side: int, cells: int
+    classifier: Classifier,
+    data: bytes,
+    class_name: str | None,
+    side: int,
+    cells: int,
+    share: int | None = None,
 ) -> HeatMap:
-    """For a class, or else for the answer. The hidden part moves in steps of 1 / `cells`."""
-    pixels = classifier.pixels(data)
+    """For a class, or else for the answer. The hidden part moves in steps of 1 / `cells`.
+
+    Raises PastShareError for an image that takes more than `share` bytes to decode.
+    """
+    preprocess = classifier.description.preprocessing
+    pixels = preprocess(data, share)
     prediction = classifier.classify(pixels)
     if class_name is None:
         class_name = prediction.leading
@@ -87,10 +104,9 @@ def draw_heat_map(
     probability = prediction.probabilities[class_name]
     falls = probability - _with_parts_hidden(classifier, pixels, class_name, cells)
 
-    preprocess = classifier.description.preprocessing
-    image = preprocess.decode(data, side)
+    image = decode(data, side, preprocess.decoding, share)
     square = Image.fromarray(replace(preprocess, image_size=side).fit(image))
-    drawn = _tinted(square, _levels(falls, cells, side))
+    drawn = _tinted(square, _strengths(falls, cells, side))
     if preprocess.resize == "squash":
         width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
         drawn = drawn.resize((width, height))
@@ -115,30 +131,18 @@ def _with_parts_hidden(
     return left.reshape(len(spans), len(spans))
 
 
-def _levels(falls: Floats, cells: int, side: int) -> Image.Image:
+def _strengths(falls: Floats, cells: int, side: int) -> Image.Image:
     """Each fall belongs to the centre of its part. The border takes the nearest."""
     padded = np.pad(np.rint(255 * strength(falls)).astype(np.uint8), cells, "edge")
     start = (len(padded) - cells) / 2
-    image = (start, start, start + cells, start + cells)
-    levels = Image.fromarray(padded).resize((side, side), Image.Resampling.BILINEAR, image)
+    box = (start, start, start + cells, start + cells)
+    strengths = Image.fromarray(padded).resize((side, side), Image.Resampling.BILINEAR, box)
     # A part is far wider than a step, so sharp edges would claim detail that is not there.
-    return levels.filter(ImageFilter.GaussianBlur(side / 25))
+    return strengths.filter(ImageFilter.GaussianBlur(side / 25))
 
 
-def _tinted(image: Image.Image, levels: Image.Image) -> Image.Image:
+def _tinted(image: Image.Image, strengths: Image.Image) -> Image.Image:
     stops = np.linspace(0, 255, len(COLOURS))
     channels = [np.interp(range(256), stops, channel) for channel in zip(*COLOURS, strict=True)]
     palette = np.stack(channels, axis=1).astype(np.uint8)
-    return Image.blend(image, Image.fromarray(palette[np.asarray(levels)]), OPACITY)
-
-
-def save_heat_map(heat_map: HeatMap, path: Path) -> None:
-    """Write a PNG. It may replace an earlier heat map, and no other file."""
-    if path.suffix.lower() != ".png":
-        raise ScenepipeError(f"A heat map is a PNG, so {path} must end in .png.")
-    if path.exists() and path.stat().st_size and SIGNATURE.encode() not in path.read_bytes():
-        raise ScenepipeError(f"{path} exists and is not a heat map. Choose another --output.")
-    notes = PngInfo()
-    notes.add_text("Description", SIGNATURE)
-    with replacing(path.resolve()) as file:
-        heat_map.keyed().save(file, "PNG", pnginfo=notes)
+    return Image.blend(image, Image.fromarray(palette[np.asarray(strengths)]), OPACITY)

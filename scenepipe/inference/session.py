@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 
     @property
     def least_confidence(self) -> float:
-        """With several labels: the probability that the least sure yes or no is right."""
+        """Multi-label: the probability that the least sure yes or no is right."""
         return float(np.where(self.decision, self.probabilities, 1 - self.probabilities).min())
 
 

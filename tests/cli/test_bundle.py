@@ -17,9 +17,7 @@ from typer.main import get_command
 from scenepipe import Classifier
 from scenepipe.cli.commands import app
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.project.bundle.contents import bundle_files
-from scenepipe.project.bundle.folder import write_bundle
-from scenepipe.project.bundle.pins import LIBRARIES, VIDEO, pinned
+from scenepipe.project.bundle import LIBRARIES, VIDEO, bundle_files, pinned, write_bundle
 from tests.drawing import contents, write
 from tests.project import ROOT, Project
 from tests.serve.helpers import DISC, IMAGES, MODEL, serve_command
@@ -113,6 +111,7 @@ def test_the_requirements_are_what_the_files_import(files):
                 names = [node.module] if hasattr(node, "module") else [n.name for n in node.names]
                 modules |= {name.partition(".")[0] for name in names}
     libraries = libraries_of_modules()
+    modules.add("python_multipart")  # Starlette reads forms with it, but does not require it.
     outside = modules & libraries.keys() - {"scenepipe"}
     assert set().union(*(libraries[module] for module in outside)) == {*LIBRARIES, *VIDEO}
     pins = tomllib.loads(files["pyproject.toml"].decode())["project"]["dependencies"]

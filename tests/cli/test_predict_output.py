@@ -6,14 +6,14 @@ import pytest
 
 from scenepipe import ScenepipeError
 from scenepipe.cli.output import text_output
+from scenepipe.core.outputs import output_file
 from tests import awkward_model
 from tests.drawing import contents, encoded, shape, write
-
-pytestmark = pytest.mark.slow
 
 trained, cli = awkward_model.trained, awkward_model.cli
 
 
+@pytest.mark.slow
 def test_no_output_overwrites_an_image(cli, photos):
     write(photos, "other.png", encoded(shape("disc", 0), "PNG"))
     before = contents(photos)
@@ -25,6 +25,7 @@ def test_no_output_overwrites_an_image(cli, photos):
         cli("b.jpg", "--class", "NA", command="explain")
 
 
+@pytest.mark.slow
 def test_only_our_own_untouched_output_is_replaced_unless_forced(cli, photos):
     table = photos / "labels.csv"
     table.write_text("file_path,label\nb.jpg,NA\n")
@@ -44,6 +45,7 @@ def test_only_our_own_untouched_output_is_replaced_unless_forced(cli, photos):
     assert table.read_bytes() == b"".join(lines[:3])
 
 
+@pytest.mark.slow
 def test_a_mistyped_or_empty_input_leaves_the_old_output(cli, photos):
     cli("b.jpg", "--output", "out.json")
     write(photos, "notes/a.txt", b"notes")
@@ -73,3 +75,22 @@ def test_a_table_that_is_saved_during_a_run_stays(tmp_path):
     with pytest.raises(ScenepipeError, match="--force"), text_output(path, force=False):
         path.write_text("mine")
     assert contents(tmp_path) == {path: b"mine"}
+
+
+def save(path, content, signature):
+    with output_file(path, "wb", signature) as file:
+        file.write(signature + content)
+
+
+def test_an_output_from_elsewhere_is_known_by_its_signature_and_an_edited_one_stays(tmp_path):
+    page = tmp_path / "page.html"
+    page.write_bytes(b"<ours> from another machine")
+    save(page, b"first", b"<ours>")
+    save(page, b"second", b"<ours>")
+    with pytest.raises(ScenepipeError, match="would overwrite"):
+        save(page, b"", b"<another command>")
+    page.write_bytes(b"<ours>second, with my notes")
+    for taken in (page, tmp_path):
+        with pytest.raises(ScenepipeError, match="move it away"):
+            save(taken, b"third", b"<ours>")
+    assert contents(tmp_path) == {page: b"<ours>second, with my notes"}

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import unicodedata
 from pathlib import PureWindowsPath
 
@@ -14,8 +16,6 @@ from scenepipe.cli.model_commands import predict
 from scenepipe.cli.sorting import Sorter, folder_names
 from tests.drawing import contents, write, zipped
 from tests.first_release import FIXTURES
-
-pytestmark = pytest.mark.slow
 
 MODEL, IMAGES = FIXTURES / "frozen/model.onnx", FIXTURES / "images"
 DISC, TRIANGLE = ((IMAGES / name).read_bytes() for name in ("disc.jpg", "triangle.jpg"))
@@ -113,3 +113,35 @@ def test_no_link_or_file_is_written_through(tmp_path):
         with pytest.raises(ScenepipeError, match="a file or a link"):
             predict(MODEL, [IMAGES], sort_into=place)
     assert not os.listdir(outside)
+
+
+KILLED_WHILE_WRITING = """
+import pathlib, resource, signal, sys
+from scenepipe import Prediction
+from scenepipe.cli.sorting import Sorter
+
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Going past the limit then kills.
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+sorter = Sorter(pathlib.Path(sys.argv[1]), ["cat"], None)
+sorter.place(Prediction("cat", 1, {}, labels=["cat"]), "a.jpg", bytes(100_000), None)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no limit on a file's size.")
+def test_a_killed_run_leaves_no_cut_image_and_the_next_one_finishes(tmp_path):
+    killed = subprocess.run([sys.executable, "-B", "-c", KILLED_WHILE_WRITING, tmp_path])
+    assert killed.returncode < 0
+    assert not (tmp_path / "cat/a.jpg").exists()
+    Sorter(tmp_path, ["cat"], None).place(answer("cat"), "a.jpg", bytes(100_000), None)
+    assert tree(tmp_path) == {"cat/a.jpg": bytes(100_000)}
+
+
+def test_a_file_system_without_links_is_sorted_into_as_well(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "link", refuse)
+    for data in (b"first", b"second", b"first"):
+        Sorter(tmp_path, ["cat"], None).place(answer("cat"), "a.jpg", data, None)
+    assert sorted(tree(tmp_path).values()) == [b"first", b"second"]

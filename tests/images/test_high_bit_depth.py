@@ -17,7 +17,7 @@ from scenepipe.core.cache import project_cache
 from scenepipe.core.records import ImageRecord
 from scenepipe.data.inspection import inspect_files
 from scenepipe.images.decoding import decode
-from scenepipe.images.intensity import Decoding, own_levels, shared_levels, training_decoding
+from scenepipe.images.intensity import Decoding, own_range, shared_range, training_decoding
 from scenepipe.images.source import open_source
 from scenepipe.inference.heatmap import draw_heat_map
 from tests.drawing import SHAPES, blotches, encoded, generator, shape, write
@@ -117,20 +117,20 @@ def test_hot_pixels_and_fill_values_do_not_stretch_the_range(fill):
     values[:, :40] = fill
     values.flat[generator("hot").integers(values.size, size=30)] = [60_000, 40_000] * 15
     declared = 123_456 if fill == 123_456 else None
-    levels = own_levels(values[..., None], declared)
+    levels = own_range(values[..., None], declared)
     assert levels == pytest.approx((clean[:, 40:].min(), clean[:, 40:].max()), abs=6)
 
 
 def test_a_small_bright_object_is_no_hot_pixel():
     values = generator("noise").normal(100, 3, (500, 500, 1))
     values[20:24, 20:24] = 3000
-    assert own_levels(values)[1] == 3000
+    assert own_range(values)[1] == 3000
 
 
 @given(arrays(st.sampled_from([np.float32, np.float64, np.int32, np.uint16]), (3, 2)))
 @pytest.mark.filterwarnings("error")
 def test_any_values_give_a_finite_range_and_an_image(values):
-    low, high = shared_levels([own_levels(values[..., None])])
+    low, high = shared_range([own_range(values[..., None])])
     assert -np.inf < low < high < np.inf
     for decoding in (Decoding(), Decoding((low, high))):
         assert shown(tiff(values), decoding).shape == (3, 2, 3)

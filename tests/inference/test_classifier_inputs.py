@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -10,8 +11,6 @@ from scenepipe import Classifier, PictureError, ScenepipeError
 from tests.drawing import encoded
 from tests.images.test_high_bit_depth import GREY, narrow
 from tests.project import ROOT
-
-pytestmark = pytest.mark.slow
 
 FIXTURES = ROOT / "tests/fixtures/first_release"
 MODEL, DISC = FIXTURES / "fine_tuned/model.onnx", FIXTURES / "images/disc.jpg"
@@ -27,6 +26,17 @@ def test_the_constructor_takes_a_path_or_bytes(classifier):
         assert Classifier(model).predict(DISC) == classifier.predict(DISC)
     with pytest.raises(ScenepipeError, match=r"Cannot read the model missing\.onnx"):
         Classifier("missing.onnx")
+
+
+def test_paths_may_come_in_a_data_frame_a_series_or_an_array(classifier):
+    paths = [str(path) for path in sorted(DISC.parent.iterdir())]
+    frame = pd.DataFrame({"read": 1, "path": paths}, index=["read", "b", "a"])
+    arrays = [np.array(paths, kind) for kind in (str, object, "T")]
+    for given in (frame, frame["path"], frame["path"].astype("category"), *arrays):
+        assert classifier.predict(given) == classifier.predict(paths)
+    assert classifier.predict(frame[:0]) == []
+    with pytest.raises(ScenepipeError, match=r"column called path\. It has: read, file"):
+        classifier.predict(frame.rename(columns={"path": "file"}))
 
 
 def test_an_open_file_is_one_image(classifier):

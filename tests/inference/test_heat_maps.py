@@ -6,7 +6,7 @@ from PIL import Image
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.inference.classifier import Classifier
-from scenepipe.inference.heatmap import draw_heat_map, save_heat_map
+from scenepipe.inference.heatmap import draw_heat_map
 from tests.drawing import encoded, shape
 from tests.project import MODEL, PREPARE, Project
 
@@ -43,13 +43,13 @@ def test_an_object_that_decides_the_answer_is_lit(classifier, centre, cells):
 def test_a_small_effect_lights_nothing(classifier):
     data = encoded(shape("disc", "planted", (0.75, 0.25)), "PNG")
     heat_map = draw_heat_map(classifier, data, "triangle", 120, 6)
-    assert heat_map.verdict == "No single part matters."
+    assert heat_map.verdict == "No single part matters much."
     assert np.abs(brightened(heat_map, data)).max() < 12
 
 
 def test_the_file_has_a_key_even_under_a_thin_image(classifier, tmp_path):
     heat_map = draw_heat_map(classifier, encoded(Image.new("RGB", (2, 300))), None, 120, 3)
-    save_heat_map(heat_map, tmp_path / "map.png")
+    heat_map.save(tmp_path / "map.png")
     with Image.open(tmp_path / "map.png") as image:
         key = image.crop((0, heat_map.image.height, *image.size))
         assert len(key.getcolors(1 << 24)) > 200

@@ -1,1 +1,0 @@
-"""The small install: a model with only the code and the libraries that run it."""
