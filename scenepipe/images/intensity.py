@@ -25,8 +25,13 @@ class Decoding:
 
     levels: tuple[float, ...] | None = None  # The intensity range, for high bit depth.
     bands: tuple[int, ...] | None = None  # Of TIFFs, counted from 1.
-    # Models of format 1 saw a TIFF's first page, with 65535 as white, or 1 among floats.
-    format_1: bool = False
+    # A model of an earlier format goes on seeing files as it was trained to, rightly or not.
+    old_format: int | None = None
+
+    @property
+    def format_1(self) -> bool:
+        """Those saw a TIFF's first page, with 65535 as white, or 1 among floats."""
+        return self.old_format == 1
 
 
 def training_decoding(train: Sequence[ImageRecord], bands: tuple[int, ...] | None) -> Decoding:

@@ -12,7 +12,7 @@ from scenepipe.core.records import File, TaskName
 from scenepipe.images.intensity import Decoding
 from scenepipe.images.preprocessing import Preprocessing, Resize
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The checksum is the last entry of the metadata, so its digits are the file's last bytes.
 BLANK_CHECKSUM = "0" * 8
 Kind = Literal["head", "fine_tune", "simple_cnn"]
@@ -70,9 +70,11 @@ class Card(Description):
 
     @property
     def preprocessing(self) -> Preprocessing:
-        if self.format_version == 1:
-            return replace(super().preprocessing, decoding=Decoding(format_1=True))
-        return super().preprocessing
+        described = super().preprocessing
+        if self.format_version == FORMAT_VERSION:
+            return described
+        decoding = replace(described.decoding, old_format=self.format_version)
+        return replace(described, decoding=decoding)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

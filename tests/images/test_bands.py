@@ -47,7 +47,7 @@ def test_bands_are_chosen_however_they_are_stored(saved, deep):
 
 
 def test_models_of_format_1_see_the_first_page():
-    assert (shown(as_pages(np.dstack([GREY, COLOUR])), Decoding(format_1=True)) == rgb(GREY)).all()
+    assert (shown(as_pages(np.dstack([GREY, COLOUR])), Decoding(old_format=1)) == rgb(GREY)).all()
 
 
 def test_infrared_that_is_marked_as_alpha_is_a_band():

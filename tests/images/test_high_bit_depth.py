@@ -103,7 +103,7 @@ def test_without_a_range_an_image_gets_the_usual_scale_that_holds_it(kind, white
 
 
 def test_models_of_format_1_keep_their_fixed_scale():
-    old = Decoding(format_1=True)
+    old = Decoding(old_format=1)
     assert (shown(tiff(narrow(GREY)), old) == rgb(np.round(narrow(GREY) / 257))).all()
     assert (shown(tiff(np.float32(GREY) + 1), old) == 255).all()
     for extension in (".png", ".tif"):
