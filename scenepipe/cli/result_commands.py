@@ -7,11 +7,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from scenepipe.core.errors import ScenepipeError, printable
+from scenepipe.core.errors import printable
 from scenepipe.core.records import TaskName
 
 app = typer.Typer()
-HEAD_BYTES = 4096  # A page's signature is among its first.
 
 
 class On(StrEnum):
@@ -41,7 +40,10 @@ def evaluate(
     from scenepipe.inference.classifier import Classifier
 
     if report:
-        _check_replaceable(report)
+        from scenepipe.core.outputs import check_replaceable, output_file
+        from scenepipe.report.page import SIGNATURE
+
+        check_replaceable(report, SIGNATURE)
     classifier = Classifier.load(model)
     given = {"labels": labels, "label_column": label_column, "group_column": group_column}
     asked = {name: value for name, value in given.items() if value}
@@ -54,27 +56,12 @@ def evaluate(
         lines = external_lines(result.evaluation, notices, multi_label)
         print("\n".join(map(printable, lines)))
     if report:
-        from scenepipe.core.files import write_bytes
         from scenepipe.report.external import external_page
 
         page = external_page(result.evaluation, classifier, result.source, result.notices)
-        _check_replaceable(report)  # Something may have been saved there during a long run.
-        write_bytes(report.resolve(), page)
+        with output_file(report, "wb", SIGNATURE) as file:
+            file.write(page)
         typer.echo(printable(f"Open {report}."), err=True)
-
-
-def _check_replaceable(page: Path) -> None:
-    from scenepipe.report.page import SIGNATURE
-
-    if page.is_file():
-        with page.open("rb") as file:
-            head = file.read(HEAD_BYTES)
-        if not head or SIGNATURE in head:
-            return
-    if page.exists():
-        raise ScenepipeError(
-            f"--report would overwrite {page}, which is not an earlier report. Choose another name."
-        )
 
 
 @app.command()

@@ -49,8 +49,7 @@ def bundle(
     model: Model, directory: Annotated[Path, Argument(help="A new folder, or an earlier bundle.")]
 ) -> None:
     """Write a folder with a model and a small scenepipe that runs it, without torch or DVC."""
-    from scenepipe.project.bundle.contents import bundle_files
-    from scenepipe.project.bundle.folder import write_bundle
+    from scenepipe.project.bundle import bundle_files, write_bundle
 
     write_bundle(directory, bundle_files(model))
     print(

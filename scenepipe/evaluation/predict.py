@@ -12,9 +12,8 @@ from scenepipe.core.records import ImageRecord, SplitName
 from scenepipe.core.sheets import write_sheet
 from scenepipe.data.dataset import Dataset, batches_of, open_split
 from scenepipe.inference.card import Card
-from scenepipe.inference.prediction import Prediction
+from scenepipe.inference.prediction import Columns, Prediction
 from scenepipe.inference.session import Outcome, Session
-from scenepipe.inference.table import Columns
 
 
 def predict(root: Path) -> None:

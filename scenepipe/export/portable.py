@@ -22,6 +22,7 @@ from scenepipe.models.onnx.graphs import shape_of
 from scenepipe.models.onnx.quantise import dequantise, drawn_images
 
 PRODUCER = "scenepipe portable"
+SIGNATURE = b"\x12\x12" + PRODUCER.encode()  # As a file holds it: field 2, of 18 bytes.
 MAX_WEIGHTS = 500_000_000  # One ONNX file holds 2 GB.
 TOLERANCE = 1e-3
 
@@ -58,13 +59,6 @@ class Differences:
             f"{self.other_flags:,}. Probabilities move by {self.mean_change:.4f} on average, and "
             f"by {self.largest_change:.4f} at most"
         )
-
-
-def is_portable(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return PRODUCER.encode() in file.read(32)  # The producer's name is a file's second field.
 
 
 def make_portable(exported: bytes) -> bytes:

@@ -151,7 +151,7 @@ def test_the_page_replaces_only_an_earlier_page(trained, tagged, shapes, tmp_pat
         said(project.root, "evaluate", MODEL, data, "--report", page)
     assert f"{trained.metrics['test']['accuracy']:.1%}" in page.read_text("utf-8")
     page.write_text("<html>Mine</html>")
-    with pytest.raises(ScenepipeError, match="not an earlier report"):
+    with pytest.raises(ScenepipeError, match="not an earlier output"):
         said(trained.root, "evaluate", MODEL, shapes, "--report", page)
     assert page.read_text() == "<html>Mine</html>"
 

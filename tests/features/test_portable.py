@@ -166,7 +166,7 @@ def test_the_command_reports_the_differences_and_replaces_only_its_own_file(fold
     for name in SHAPES:
         write(tmp_path, f"photos/{name}.jpg", encoded(shape(name, "command")))
     before = contents(tmp_path)
-    assert "Error: mine.onnx exists" in run(model, "--output", "mine.onnx", status=1)
+    assert "would overwrite mine.onnx" in run(model, "--output", "mine.onnx", status=1)
     assert "was not written" in run(model, "photos", "missing.jpg", status=1)
     assert "not a scenepipe model" in run("photos/disc.jpg", status=1)
     assert contents(tmp_path) == before
