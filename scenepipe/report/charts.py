@@ -8,6 +8,7 @@ from typing import Literal, Self
 import numpy as np
 
 from scenepipe.core.records import ClassScore, Epoch
+from scenepipe.evaluation.metrics import reliability
 from scenepipe.report.results import Results
 from scenepipe.report.thresholds import Thresholds
 
@@ -71,7 +72,7 @@ def result_charts(results: Results, thresholds: Thresholds) -> dict[str, Chart]:
     }
 
 
-def history_chart(history: list[Epoch], kept: int, measure: str, title: str) -> Chart:
+def history_chart(history: list[Epoch], best: int, measure: str, title: str) -> Chart:
     lines = [
         Series(name, [(row.epoch, getattr(row, f"{name}_{measure}")) for row in history], colour)
         for colour, name in enumerate(("train", "validation"))
@@ -81,7 +82,7 @@ def history_chart(history: list[Epoch], kept: int, measure: str, title: str) -> 
         f"{title} by epoch",
         Axis.around("Epoch", [row.epoch for row in history], 1, percent=False),
         Axis.around(title, values, 0.01, percent=measure == "accuracy"),
-        [*lines, Series("epoch kept", [lines[1].points[kept - 1]], kind="ring")],
+        [*lines, Series("best checkpoint", [lines[1].points[best - 1]], kind="ring")],
     )
 
 
@@ -103,8 +104,8 @@ def _curves(results: Results, x: str, y: str, notes: list[str]) -> list[Series]:
     return lines
 
 
-def _answers_at(points: list[tuple[float, float]]) -> list[Series]:
-    return [Series("the model's answers", points, kind="ring")] if points else []
+def _operating_points(points: list[tuple[float, float]]) -> list[Series]:
+    return [Series("the model's predictions", points, kind="ring")] if points else []
 
 
 def _roc(results: Results) -> Chart:
@@ -118,7 +119,7 @@ def _roc(results: Results) -> Chart:
         Axis("Sensitivity (recall)"),
         [
             *_curves(results, "false_positive_rate", "recall", notes),
-            *_answers_at([(1 - (row.specificity or 0), row.recall) for row in rows]),
+            *_operating_points([(1 - (row.specificity or 0), row.recall) for row in rows]),
             _diagonal("chance"),
         ],
     )
@@ -127,37 +128,36 @@ def _roc(results: Results) -> Chart:
 def _precision_recall(results: Results) -> Chart:
     rows = curve_classes(results)
     notes = [f"AP {row.average_precision:.3f}" for row in rows]
-    answered = [row for row in rows if results.detailed.named[row.class_name]]
+    predicted = [row for row in rows if results.detailed.predicted[row.class_name]]
     return Chart(
         f"Precision and recall on {results.detailed.place}",
         Axis("Recall"),
         Axis("Precision"),
         [
             *_curves(results, "recall", "precision", notes),
-            *_answers_at([(row.recall, row.precision) for row in answered]),
+            *_operating_points([(row.recall, row.precision) for row in predicted]),
         ],
     )
 
 
 def _reliability(results: Results) -> Chart:
-    claimed, achieved, counts = map(np.array, results.reliability())
+    claimed, achieved, counts = reliability(*results.detailed.calibration)
     radii = (2 + 9 * np.sqrt(counts / counts.sum())).round(1).tolist()
     points = list(zip(claimed.tolist(), achieved.tolist(), strict=True))
     return Chart(
         f"Reliability on {results.detailed.place}",
         Axis("Confidence"),
-        Axis("Share that is right"),
-        [Series("answers", points, 0, "dots", radii), _diagonal("as right as confident")],
+        Axis(results.accuracy_name.capitalize()),
+        [Series("images", points, 0, "dots", radii), _diagonal("perfect calibration")],
     )
 
 
 def _coverage(results: Results, thresholds: Thresholds) -> Chart:
-    every = list(thresholds.kept.values())
     # The last few images make the curve jump about.
-    steps = [kept for kept in every if kept.share >= 0.1]
+    steps = [kept for kept in thresholds.kept.values() if kept.share >= 0.1]
     return Chart(
         f"Coverage on {thresholds.scored.place}",
-        Axis("Share of images kept"),
+        Axis("Share of images kept, most confident first"),
         Axis.around(
             f"Their {results.accuracy_name}", [1, *(k.lower_bound for k in steps)], 0.01, True
         ),

@@ -1,23 +1,22 @@
-"""Draws the PNG figures."""
+"""Draws the PNG figures, without pyplot, so that a notebook keeps its backend and its style."""
 
 import io
 import math
 import warnings
-from functools import singledispatch
+from collections.abc import Sequence
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from scenepipe.core.errors import printable
+from scenepipe.core.records import Scored
 from scenepipe.images.decoding import Pixels
 from scenepipe.report.charts import Chart, Series
-from scenepipe.report.multi_label import MultiLabelResults
-from scenepipe.report.results import Results
-from scenepipe.report.single_label import SingleLabelResults
+from scenepipe.report.results import MultiLabelResults, Results, ScoredSplit
 
 PALETTE = ("#2563a8", "#d1620c", "#12855f", "#b0459a", "#8a7400", "#3aa5d6")
 GREY = "#59636e"
@@ -40,7 +39,7 @@ def draw_figures(
     results: Results, charts: dict[str, Chart], examples: list[tuple[str, Pixels]], caveat: str
 ) -> dict[str, bytes]:
     """PNGs by name. The caveat ends every title."""
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+    with matplotlib.style.context(STYLE, after_reset=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The page shows every script.
         figures = {name: _chart(chart, name in FOR_PRINT) for name, chart in charts.items()} | {
             "confusion_matrix": _mistakes(results),
@@ -119,47 +118,56 @@ def _part(shown: int, total: int, words: str) -> str:
     return f": {shown} {words} of {total:,}" if shown < total else ""
 
 
-@singledispatch
 def _mistakes(results: Results) -> Figure:
-    raise NotImplementedError(f"no figure is registered for {type(results).__name__}")
+    if isinstance(results, MultiLabelResults):
+        return _errors_by_label(results)
+    scored = results.detailed
+    return confusion_figure(scored.rows, results.card.classes, f"Confusion on {scored.place}")
 
 
-@_mistakes.register
-def _confusion(results: SingleLabelResults) -> Figure:
-    classes, scored = results.matrix_classes, results.detailed
-    part = _part(len(classes), len(results.card.classes), "most confused")
+def confusion_figure(predictions: Sequence[Scored], classes: Sequence[str], title: str) -> Figure:
+    """Of single-label predictions. Of many classes, it shows the most confused."""
+    scored, total = ScoredSplit("", {}, predictions), len(classes)
+    classes = scored.matrix_classes(classes)
+    part = _part(len(classes), total, "most confused")
     labels, side = [_short(name) for name in classes], max(3.6, 0.42 * len(classes))
     room = _room_for(labels) + 0.3
-    figure, axes = _figure(f"Confusion on {scored.place}{part}", side, side, room, 0.7 * room + 0.3)
+    figure, axes = _figure(title + part, side, side, room, 0.7 * room + 0.3)
     counts = np.array(
         [[scored.confusion[actual, other] for other in classes] for actual in classes]
     )
-    shade = np.sqrt(counts / np.array([[max(1, scored.sizes[name])] for name in classes]))
+    shade = np.sqrt(counts / np.array([[max(1, scored.support[name])] for name in classes]))
     edges = np.arange(len(classes) + 1) - 0.5
     axes.pcolormesh(edges, edges, shade, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts):
         if count or len(classes) <= 10:
             colour = "white" if shade[row, column] > 0.6 else "black"
             axes.text(column, row, str(count), ha="center", va="center", color=colour)
-    axes.set_xticks(range(len(classes)), labels, rotation=40, ha="right", rotation_mode="anchor")
-    axes.set_yticks(range(len(classes)), labels)
+    axes.set_xticks(
+        range(len(classes)),
+        labels,
+        rotation=40,
+        ha="right",
+        rotation_mode="anchor",
+        parse_math=False,
+    )
+    axes.set_yticks(range(len(classes)), labels, parse_math=False)
     axes.set(xlabel="Predicted", ylabel="Actual", ylim=(edges[-1], edges[0]))
     axes.spines[:].set_visible(False)
     return figure
 
 
-@_mistakes.register
 def _errors_by_label(results: MultiLabelResults) -> Figure:
-    tallies = results.tallies[:MAX_BARS]
-    part = _part(len(tallies), len(results.tallies), "worst")
+    counts = results.counts[:MAX_BARS]
+    part = _part(len(counts), len(results.counts), "worst")
     title = f"Errors by label on {results.detailed.place}{part}"
-    figure, axes = _bars(title, [tally.name for tally in tallies])
-    missed, rows = [tally.missed for tally in tallies], range(len(tallies))
+    figure, axes = _bars(title, [label.name for label in counts])
+    missed, rows = [label.missed for label in counts], range(len(counts))
     axes.barh(rows, missed, color=PALETTE[0], label="missed")
-    alarms = [tally.false_alarms for tally in tallies]
+    alarms = [label.false_alarms for label in counts]
     bars = axes.barh(rows, alarms, left=missed, color=PALETTE[1], label="false alarms")
-    axes.bar_label(bars, [f"{tally.missed} + {tally.false_alarms}" for tally in tallies], padding=3)
-    axes.set(xlim=(0, 1.6 * tallies[0].errors + 1), xlabel="Images")
+    axes.bar_label(bars, [f"{label.missed} + {label.false_alarms}" for label in counts], padding=3)
+    axes.set(xlim=(0, 1.6 * counts[0].errors + 1), xlabel="Images")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.legend(loc="lower right")
     return figure

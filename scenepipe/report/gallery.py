@@ -1,8 +1,9 @@
-"""The images that the report shows, read from the source at the size that each needs."""
+"""The images that a report shows: which it has room for, their thumbnails and their heat maps."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from PIL import Image
 
@@ -14,9 +15,40 @@ from scenepipe.images.decoding import LIBRARIES, Pixels
 from scenepipe.images.source import Source
 from scenepipe.inference.classifier import Classifier
 from scenepipe.inference.heatmap import HeatMap, draw_heat_map
+from scenepipe.report.results import Claim, Results
 
+K = TypeVar("K")
 SIDE = 256
-MOST_BYTES = 12_000  # With the limits of selection.py, this keeps a page under 10 MB.
+MOST_BYTES = 12_000  # The limits below add up to about 500 images, so a page stays under 10 MB.
+TABLE_IMAGES = 300  # Behind all the counts in the table of mistakes.
+ROW_IMAGES = 12  # Of each short list, such as the most confident mistakes.
+SUSPECTS = 24
+EXAMPLES = 18
+CONFLICTS, OTHER_DUPLICATES = 20, 8  # Sets, of up to four images.
+HEAT_MAPS = 2  # Of right predictions, and as many of wrong ones.
+MIDDLING = 0.85  # A surer prediction seldom rests on one part, and a low one has little to lose.
+
+
+def shared_fairly(cells: dict[K, list[Any]], room: int = TABLE_IMAGES) -> dict[K, list[Any]]:
+    """A small cell keeps all its images, and the large ones share what room is left."""
+    kept = {}
+    for done, cell in enumerate(sorted(cells, key=lambda cell: len(cells[cell]))):
+        kept[cell] = cells[cell][: room // (len(cells) - done)]
+        room -= len(kept[cell])
+    return kept
+
+
+def worth_explaining(claims: Iterable[Claim]) -> Iterator[Claim]:
+    """Of right predictions and then of wrong ones, each for another class and another image."""
+    ranked = sorted(claims, key=lambda claim: (abs(claim.probability - MIDDLING), claim.row.sha256))
+    for right in (True, False):
+        chosen: dict[str, Claim] = {}
+        for claim in ranked:
+            if claim.row.right == right and all(claim.row != old.row for old in chosen.values()):
+                chosen.setdefault(claim.class_name, claim)
+            if len(chosen) == HEAT_MAPS:
+                break
+        yield from chosen.values()
 
 
 def jpeg(image: Image.Image, quality: int = 70) -> bytes:
@@ -42,7 +74,6 @@ class Gallery:
 
     def thumbnails(self, rows: Sequence[File]) -> dict[str, bytes]:
         """JPEGs by path."""
-
         preprocess = self.classifier.description.preprocessing
 
         def thumbnail(row: File) -> bytes:
@@ -55,12 +86,17 @@ class Gallery:
         return {row.file_path: data for row, data in zip(rows, made, strict=True)}
 
     def as_seen(self, rows: Sequence[ImageRecord]) -> list[tuple[str, Pixels]]:
+        """Each image's labels, and the model's input."""
+
         def seen(row: ImageRecord) -> tuple[str, Pixels]:
             return row.class_name, self.classifier.pixels(self.source.read_listed(row))
 
         return list(parallel_map(seen, rows))
 
-    def heat_map(self, row: Scored) -> HeatMap:
-        """For a label that was wrongly named, or else for the answer."""
-        wrong = next((name for name in row.answer if name not in row.labels), None)
-        return draw_heat_map(self.classifier, self.source.read_listed(row), wrong, SIDE, cells=6)
+    def heat_maps(self, results: Results) -> list[tuple[Scored, HeatMap]]:
+        read, classifier = self.source.read_listed, self.classifier
+        claims = results.claims(lambda row: classifier.predict(read(row)).probabilities)
+        return [
+            (row, draw_heat_map(classifier, read(row), class_name, SIDE, cells=6))
+            for row, class_name, _ in worth_explaining(claims)
+        ]

@@ -1,46 +1,65 @@
-"""Builds a page: one file, with every image inside it. A section is a template."""
+"""Builds a page: one HTML file, with every image inside it."""
 
 import base64
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from PIL import Image
 
 from scenepipe.core.errors import some
-from scenepipe.core.records import Answer, File, Scored
+from scenepipe.core.groups import anonymous_path
+from scenepipe.core.records import Answer, ImageRecord, Scored, SplitName, Suspect
 from scenepipe.evaluation.text import TWO_CLASSES
+from scenepipe.images.decoding import Pixels
 from scenepipe.inference import heatmap
-from scenepipe.report import selection
-from scenepipe.report.charts import Chart, curve_classes, result_charts
-from scenepipe.report.findings import USUALLY_FLAGGED, Familiarity, Finding, findings
-from scenepipe.report.gallery import Gallery, small_jpeg
-from scenepipe.report.results import Results
-from scenepipe.report.scored_split import counted
+from scenepipe.report import gallery
+from scenepipe.report.charts import Chart, curve_classes, history_chart, result_charts
+from scenepipe.report.findings import USUALLY_FLAGGED, OodFlags, result_findings, run_findings
+from scenepipe.report.gallery import ROW_IMAGES, Gallery
+from scenepipe.report.results import TABLE_ROWS, Finding, Results, counted
+from scenepipe.report.run import DuplicateSet, Run
 from scenepipe.report.thresholds import Thresholds
 
 SIGNATURE = b'<meta name="generator" content="scenepipe">'
 TEMPLATES = Path(__file__).parent / "templates"
-TABLE_ROWS = 1000
 
 
 @dataclass
 class Page:
-    """The sections on a model's results. Templates know it as `page`."""
+    """A model's results on any labelled images. Templates know it as `page`."""
 
-    template: ClassVar[str]
+    template: ClassVar[str] = "results.html"
 
+    title: str
     results: Results
     thresholds: Thresholds
-    familiarity: list[Familiarity]
-    files: Mapping[str, File]  # By path.
+    ood: list[OodFlags]
+    images: Sequence[ImageRecord]
+    notices: Sequence[str]  # From reading the data. They may name files.
+
+    @cached_property
+    def files(self) -> dict[str, ImageRecord]:
+        return {image.file_path: image for image in self.images}
+
+    @cached_property
+    def anonymous(self) -> bool:
+        """Groups are often patients, so the page then has no path, nor a text that may hold one."""
+        return any(image.group for image in self.images)
+
+    def name_of(self, row: Any) -> str:
+        image = self.files[row.file_path]
+        # An unlabelled image is some patient's too, although no table says whose.
+        return anonymous_path(replace(image, group="unknown") if self.anonymous else image)
 
     @property
     def findings(self) -> list[Finding]:
-        return findings(self.results, self.familiarity)
+        return result_findings(self.results, self.ood)
 
     @cached_property
     def charts(self) -> dict[str, Chart]:
@@ -48,37 +67,108 @@ class Page:
 
     @cached_property
     def cells(self) -> dict[tuple[str, Any], list[Any]]:
-        return selection.shared_fairly(self.results.mistake_images)
+        return gallery.shared_fairly(self.results.mistake_images)
 
     @property
     def worst(self) -> list[Scored]:
-        return self.results.detailed.mistakes[: selection.ROW_IMAGES]
+        return self.results.detailed.mistakes[:ROW_IMAGES]
 
-    @property
-    def strangers(self) -> list[tuple[Familiarity, list[Scored | Answer]]]:
-        """Each set that has unfamiliar images, with some of them."""
-        sets = [each for each in self.familiarity if each.flagged]
-        return [(each, each.flagged[: selection.ROW_IMAGES]) for each in sets]
+    @cached_property
+    def unfamiliar(self) -> list[tuple[OodFlags, list[Scored | Answer]]]:
+        """Each set that has flagged images, with a random sample of them."""
+
+        def content(row: Scored | Answer) -> str:
+            return self.files[row.file_path].sha256
+
+        return [
+            (flags, heapq.nsmallest(ROW_IMAGES, flags.flagged, content))
+            for flags in self.ood
+            if flags.flagged
+        ]
 
     def image_lists(self) -> list[Sequence[Any]]:
         """The records whose thumbnails the templates show."""
-        return [self.worst, *self.cells.values(), *(rows for _, rows in self.strangers)]
+        return [self.worst, *self.cells.values(), *(rows for _, rows in self.unfamiliar)]
 
-    def render(self, gallery: Gallery) -> bytes:
-        explained = list(selection.explained(self.results.detailed))
-        heat_maps = [(row, gallery.heat_map(row)) for row in explained]
-        shown = [self.files[row.file_path] for row in chain(explained, *self.image_lists())]
-        environment = _environment(self.results.card.task)
-        environment.globals.update(  # Macros see only global values.
-            page=self, results=self.results, thumbnails=gallery.thumbnails(shown)
-        )
+    def render(self, images: Gallery) -> bytes:
+        heat_maps = images.heat_maps(self.results)
+        rows = chain((row for row, _ in heat_maps), *self.image_lists())
+        thumbnails = images.thumbnails([self.files[row.file_path] for row in rows])
+        environment = _environment()
+        # Macros see only global values.
+        environment.globals.update(page=self, results=self.results, thumbnails=thumbnails)
         text = environment.get_template(self.template).render(heat_maps=heat_maps)
         return text.encode(errors="replace")
 
 
-def _environment(task: str) -> Environment:
+@dataclass
+class ProjectPage(Page):
+    """The page of a project's run, which adds its audit, its data and its training."""
+
+    template = "project.html"
+
+    run: Run
+    on_test: Thresholds | None  # To hold against those that were chosen elsewhere.
+    examples: list[tuple[str, Image.Image]]
+
+    @classmethod
+    def of(cls, run: Run, examples: list[tuple[str, Pixels]]) -> Self:
+        test = run.scored.get(SplitName.TEST)
+        ood = [OodFlags(test.name, test.place, test.rows)] if test else []
+        return cls(
+            title="Classifier report",
+            results=run.results,
+            thresholds=Thresholds(run.for_choices),
+            ood=[*ood, OodFlags(SplitName.UNLABELLED, "the unlabelled set", run.unlabelled)],
+            images=run.images,
+            notices=run.summary.notices,
+            run=run,
+            on_test=Thresholds(test) if test else None,
+            examples=[(name, Image.fromarray(pixels)) for name, pixels in examples],
+        )
+
+    @property
+    def caveat(self) -> str:
+        """Follows the title of the page and of each figure."""
+        return " (synthetic sample data)" if self.run.summary.sample else ""
+
+    @property
+    def findings(self) -> list[Finding]:
+        return super().findings + run_findings(self.run)
+
+    @cached_property
+    def charts(self) -> dict[str, Chart]:
+        titles = {"loss": "Loss", "accuracy": self.results.accuracy_name.capitalize()}
+        return result_charts(self.results, self.thresholds) | {
+            measure: history_chart(self.run.history, self.run.card.best_epoch, measure, title)
+            for measure, title in titles.items()
+        }
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        return self.run.suspects[: gallery.SUSPECTS]
+
+    @cached_property
+    def unsure(self) -> list[Answer]:
+        return heapq.nsmallest(ROW_IMAGES, self.run.unlabelled, lambda row: row.confidence)
+
+    @property
+    def conflicts(self) -> list[DuplicateSet]:
+        return [each for each in self.run.duplicates if each.conflicts][: gallery.CONFLICTS]
+
+    @property
+    def other_duplicates(self) -> list[DuplicateSet]:
+        others = [each for each in self.run.duplicates if not each.conflicts]
+        return others[: gallery.OTHER_DUPLICATES]
+
+    def image_lists(self) -> list[Sequence[Any]]:
+        duplicates = [each.shown for each in self.conflicts + self.other_duplicates]
+        return [*super().image_lists(), self.suspects, self.unsure, *duplicates]
+
+
+def _environment() -> Environment:
     environment = Environment(
-        loader=FileSystemLoader([TEMPLATES, TEMPLATES / task]),
+        loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -86,12 +176,12 @@ def _environment(task: str) -> Environment:
     )
     environment.filters.update(
         base64=lambda data: base64.b64encode(data).decode(),
-        jpeg=small_jpeg,
+        jpeg=gallery.small_jpeg,
         percent=_percent,
         decimal=lambda value: "·" if value is None else f"{value:.3f}",
         count=lambda number: f"{int(number):,}",
         counted=counted,
-        labels=_labels,
+        labels=lambda names: some(names, 6) or "none",
         setting=_setting,
     )
     environment.globals.update(
@@ -112,13 +202,9 @@ def _percent(share: float | None, digits: int = 1) -> str:
     return f"{share if share >= 1 else min(share, 1 - 0.01 / 10**digits):.{digits}%}"
 
 
-def _labels(names: Sequence[str]) -> str:
-    return some(names, 6) or "no label"
-
-
 def _setting(value: Any) -> str:
     if isinstance(value, dict):
-        value = list(value.values())
+        value = [f"{key} {part}" for key, part in value.items()]
     if isinstance(value, list):
         value = ", ".join(map(str, value)) or None
     return "none" if value is None else str(value)

@@ -1,4 +1,4 @@
-"""What each value of `--min-confidence` would keep, and how right those answers are."""
+"""What each value of `--min-confidence` would keep, and how right those predictions are."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,8 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from scenepipe.evaluation.statistics import accuracy_interval
-from scenepipe.report.scored_split import ScoredSplit, units_of
+from scenepipe.report.results import ScoredSplit
 
 TRIED = (*(step / 100 for step in range(100)), 0.995, 0.998, 0.999)
 LISTED = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -36,12 +35,11 @@ class Thresholds:
         """For each threshold that keeps an image, the lowest first."""
         rows, found = self.scored.rows, {}
         confidence = np.array([0 if row.unfamiliar else row.confidence for row in rows])
-        right, units = np.array([row.right for row in rows]), np.array(units_of(rows))
+        right = np.array([row.right for row in rows])
+        groups = np.array([row.unit or 0 for row in rows])
         for threshold in TRIED:
             if (among := confidence >= threshold).any():
-                low, _ = accuracy_interval(
-                    right[among], units[among], in_folds=self.scored.in_folds
-                )
+                low, _ = self.scored.interval(right[among], groups[among])
                 counts = int(among.sum()), int(right[among].sum())
                 found[threshold] = Kept(threshold, *counts, low, float(among.mean()))
         return found

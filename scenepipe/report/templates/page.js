@@ -35,6 +35,17 @@ for (const choice of choices) {
 }
 choose(choices.toSorted((a, b) => b.dataset.mistakes - a.dataset.mistakes)[0]);
 
+// A finding may link to a panel that is not the open one.
+function reveal(hash) {
+  const choice = choices.find((each) => `#${panel(each).id}` === hash);
+  if (!choice) return;
+  choose(choice);
+  panel(choice).scrollIntoView();
+}
+for (const link of all(".findings a")) link.addEventListener("click", () => reveal(link.hash));
+addEventListener("hashchange", () => reveal(location.hash));
+reveal(location.hash);
+
 // An image opens large, and its neighbours are a step away.
 const viewer = document.querySelector("dialog");
 let enlarged;
@@ -43,11 +54,19 @@ function enlarge(photo) {
   enlarged = photo;
   const parts = [photo.firstElementChild, photo.closest("figure").querySelector("figcaption")];
   viewer.querySelector("figure").replaceChildren(...parts.map((part) => part.cloneNode(true)));
+  viewer.querySelector("output").textContent = position(photo.closest("figure"));
   if (!viewer.open) viewer.showModal();
 }
 
+function position(figure) {
+  const gallery = figure.closest(".gallery");
+  const [figures, total] = [all("figure", gallery), Number(gallery.dataset.total)];
+  const rest = figures.length < total ? ` (${figures.length} on this page)` : "";
+  return `${figures.indexOf(figure) + 1} of ${total.toLocaleString("en")}${rest}`;
+}
+
 function step(by) {
-  const photos = all(".photo", enlarged.closest(".group"));
+  const photos = all(".photo", enlarged.closest(".gallery"));
   enlarge(photos.at((photos.indexOf(enlarged) + by) % photos.length));
 }
 
