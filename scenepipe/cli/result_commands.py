@@ -56,9 +56,9 @@ def evaluate(
         lines = external_lines(result.evaluation, notices, multi_label)
         print("\n".join(map(printable, lines)))
     if report:
-        from scenepipe.report.external import external_page
+        from scenepipe.report.report import external_page
 
-        page = external_page(result.evaluation, classifier, result.source, result.notices)
+        page = external_page(result, classifier)
         with output_file(report, "wb", SIGNATURE) as file:
             file.write(page)
         typer.echo(printable(f"Open {report}."), err=True)
