@@ -1,8 +1,9 @@
 # A stage depends on the folders of code that it imports, and on none of a later stage, so an edit
-# to a score or a figure retrains nothing. tests/projects/test_graph.py checks every list. Each output is a
-# single file, because DVC deletes an output before its stage runs, and a folder could hold
-# something of the user's.
+# to a score or a figure retrains nothing. tests/projects/test_graph.py checks every list.
+# `scenepipe init` gives a project the rest of this file, without those folders.
 
+# Each output is a single file, because DVC deletes an output before its stage runs, and a folder
+# could hold something of yours.
 stages:
   sample:
     desc: Draws a small six-class data set, so that a fresh clone runs
@@ -20,9 +21,9 @@ stages:
     cmd: python -m stages.build_annotations
     params: [data]
     deps:
-      ["${data.source}",
+      ["${data.source}", data/labels,
        stages/build_annotations.py, scenepipe/core, scenepipe/images, scenepipe/data,
-       requirements.txt]
+       scenepipe/project/git.py, requirements.txt]
     outs:
       - data/02_intermediate/train.csv
       - data/02_intermediate/test.csv
@@ -103,9 +104,6 @@ stages:
     plots:
       - reports/history.csv:
           cache: false
-          title: Seconds per epoch
-          x: epoch
-          y: seconds
 
   evaluate:
     desc: Scores validation and test
@@ -209,10 +207,10 @@ stages:
       - data/06_reporting/examples.png
 
 plots:
-  - Loss:
+  - reports/history.csv:
+      title: Loss
       x: epoch
-      y:
-        reports/history.csv: [train_loss, validation_loss]
+      y: [train_loss, validation_loss]
       y_label: loss
   - Accuracy:
       x: epoch

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from scenepipe.inference.classifier import Classifier
     from scenepipe.inference.prediction import Prediction
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Classifier", "PictureError", "Prediction", "ScenepipeError"]
 
 

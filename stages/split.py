@@ -1,4 +1,4 @@
-"""Assigns images to sets. It copies none."""
+"""Assigns images to train, validation and test. It copies none."""
 
 from scenepipe.core.stage import run_stage
 from scenepipe.data.splits.split import split

@@ -11,6 +11,7 @@ from scenepipe.core.files import TEXT, read_json
 from scenepipe.project.editing import set_params
 from scenepipe.project.pipeline import STAGES
 from scenepipe.project.scaffold import create_project
+from tests.drawing import contents
 
 ROOT = Path(__file__).parent.parent
 DINO = "vit_small_patch14_dinov2.lvd142m"
@@ -18,6 +19,12 @@ RESNET = "test_resnet.r160_in1k"
 PREPARE = ("build_annotations", "split", "featurize")
 FINISH = ("cross_validate", "train", "evaluate", "predict", "export", "audit", "report")
 WEIGHTS, MODEL = "data/04_model/weights.safetensors", "data/04_model/model.onnx"
+
+
+def files(folder):
+    """The content of each file by its path, without git's own and DVC's temporary ones."""
+    named = {path.relative_to(folder).as_posix(): data for path, data in contents(folder).items()}
+    return {name: data for name, data in named.items() if not re.search(r"\.git/|dvc/tmp/", name)}
 
 
 class Project:

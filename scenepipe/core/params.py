@@ -49,7 +49,7 @@ def load_params(root: Path, section: str, kind: type[T]) -> T:
         raise ScenepipeError(f"params.yaml: {_explain(section, kind, error)}") from None
 
 
-def _unknown(key: str, known: list[str]) -> str:
+def unknown_param(key: str, known: list[str]) -> str:
     close = get_close_matches(key, known, n=1, cutoff=0.75)
     return f"{key} is not a parameter." + (f" Did you mean {close[0]}?" if close else "")
 
@@ -67,7 +67,7 @@ def _explain(section: str, kind: Any, error: ValidationError) -> str:
             key, field = f"{key}.{part}", model.model_fields.get(part)
             model = field and field.annotation
         if problem["type"] == "extra_forbidden":
-            sentences.append(_unknown(key, known))
+            sentences.append(unknown_param(key, known))
         elif problem["type"] == "missing":
             sentences.append(f"{key} is missing.")
         elif problem["type"] == "value_error":

@@ -1,41 +1,61 @@
 """The files that a release gives to a project, and the project's record of them."""
 
+import base64
 import hashlib
+import io
+import json
+import re
 import tomllib
-from collections.abc import Collection, Iterator
+import zipfile
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
 from scenepipe import __version__
-from scenepipe.core.errors import ScenepipeError
 
 PACKAGE = Path(__file__).parents[1]
-BUNDLE = "_project"
+# A wheel carries the files of a project inside the package. A clone has them at its root.
+TEMPLATE = PACKAGE / "_project" if (PACKAGE / "_project").is_dir() else PACKAGE.parent
 RECORD = ".scenepipe.json"
-_LEFT_OUT = {BUNDLE, "__pycache__", ".DS_Store"}
+WHEEL = f"wheels/scenepipe-{__version__}-py3-none-any.whl"
+README = """\
+An image classifier, trained by scenepipe. `data.source` in `params.yaml` names the images.
 
-Files = dict[str, bytes]  # By path in the project, with forward slashes.
+```sh
+pip install -r requirements.txt    # in this folder; it includes scenepipe
+dvc repro                          # then open data/06_reporting/report.html
+dvc exp run -S train.epochs=5
+scenepipe predict data/04_model/model.onnx photo.jpg
+```
+"""
+
+Files = dict[str, bytes]  # By path, with forward slashes.
 
 
 class Record(BaseModel):
-    """What `upgrade` needs to tell the user's edits from the release's own text."""
+    """The release that the stages need, and what tells the user's edits from its own text."""
 
     format_version: Literal[1] = 1
     release: str
+    shared: bool = False  # The folder held other work before `init`.
+    upgrading: bool = False  # An upgrade from this release has begun.
     # Each file's git id as it was shipped. It also finds that text in the project's history.
     blobs: dict[str, str]
-    # The text itself of the settings, and of files that the history may never have held unedited.
+    # The text itself of the settings, which the history may never have held unedited.
     originals: dict[str, str]
 
     @classmethod
-    def of(cls, files: Files, edited: Collection[str] = (), release: str = __version__) -> Self:
-        kept = [name for name in files if "/" not in name or name in edited]
+    def of(cls, files: Files, shared: bool = False) -> Self:
         return cls(
-            release=release,
+            release=__version__,
+            shared=shared,
             blobs={name: blob_id(data) for name, data in files.items()},
-            originals={name: files[name].decode() for name in kept if is_text(files[name])},
+            originals={name: data.decode() for name, data in files.items() if "/" not in name},
         )
 
     def encode(self) -> bytes:
@@ -56,36 +76,106 @@ def read_as_git(path: Path) -> bytes:
     return data.replace(b"\r\n", b"\n") if is_text(data) else data
 
 
-def clone_manifest(folder: Path) -> dict[str, Any] | None:
-    """pyproject.toml, if `folder` is a clone of scenepipe itself and not a project."""
-    try:
-        manifest = tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))
-    except (FileNotFoundError, ValueError):
-        return None
-    return manifest if manifest.get("project", {}).get("name") == PACKAGE.name else None
+def project_files(sample: bool, shared: bool = False) -> Files:
+    """This repository's own pipeline, with a pinned release in place of the package's code."""
+    files = dict(template())
+    del files["pyproject.toml"]
+    files["README.md"] = README.encode()
 
+    graph = files["dvc.yaml"].decode().partition("\n\n")[2]  # Without the note on code deps.
+    graph = re.sub(r"\bscenepipe/[\w/.]+,\s*", "", graph)
+    if not sample:
+        graph = re.sub(r"(?ms)^  sample:\n.*?\n\n", "", graph)
+        del files["stages/sample.py"]
+    files["dvc.yaml"] = graph.encode()
 
-def release_files() -> Files:
-    """A wheel bundles the project's files. A clone has them, and their list, at its root."""
-    if (PACKAGE / BUNDLE).is_dir():
-        tops = {path.name: path for path in (PACKAGE / BUNDLE).iterdir()}
-    elif manifest := clone_manifest(PACKAGE.parent):
-        names = manifest["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
-        tops = {name: PACKAGE.parent / name for name in names}
+    if shared:
+        # Pins, line ends and rules by file type would reach the other work in the folder.
+        del files[".dvcignore"], files[".gitattributes"]
+        files[".gitignore"] = files[".gitignore"].partition(b"\n\n")[0] + b"\n"
+        files["requirements.txt"] = b""
+    if url := _git_url():
+        pin = f"scenepipe @ {url}"
     else:
-        raise ScenepipeError(
-            "This is a project's own copy of scenepipe, which holds no release to copy from. "
-            "Use the installed `scenepipe` command, not `python -m scenepipe`."
-        )
-    tops[PACKAGE.name] = PACKAGE
-    return dict(sorted(file for name, path in tops.items() for file in _walk(name, path)))
+        files[WHEEL], digest = _wheel()
+        pin = f"./{WHEEL}  # Build {digest[:12]}"  # So DVC sees a new build of the same release.
+    files["requirements.txt"] += f"{pin}\n".encode()
+    return files
+
+
+@cache
+def template() -> Files:
+    names = _pyproject()["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    files = dict(sorted(file for name in names for file in _walk(name, TEMPLATE / name)))
+    # The rows below the header are about the images of the clone's owner.
+    files["corrections.csv"] = files["corrections.csv"].splitlines(keepends=True)[0]
+    return files
+
+
+def _pyproject() -> dict[str, Any]:
+    return tomllib.loads((TEMPLATE / "pyproject.toml").read_text("utf-8"))
 
 
 def _walk(name: str, path: Path) -> Iterator[tuple[str, bytes]]:
-    if path.name in _LEFT_OUT:
-        return
-    if path.is_dir():
-        for child in path.iterdir():
-            yield from _walk(f"{name}/{child.name}", child)
-    else:
+    if path.is_file():
         yield name, read_as_git(path)
+        return
+    for child in path.iterdir():
+        if child.name not in ("_project", "__pycache__") and not child.name.startswith("."):
+            yield from _walk(f"{name}/{child.name}", child)
+
+
+def _git_url() -> str | None:
+    """The repository and commit that pip installed this code from, if others can reach them."""
+    for installed in distributions(name=PACKAGE.name, path=[str(PACKAGE.parent)]):
+        origin = json.loads(installed.read_text("direct_url.json") or "{}")
+        url = urlsplit(origin.get("url", ""))
+        if origin.get("vcs_info", {}).get("vcs") != "git" or url.scheme == "file":
+            continue
+        # Over HTTP even the user's name may be a token. SSH needs it, and has keys for secrets.
+        user = f"{url.username}@" if url.scheme == "ssh" and url.username else ""
+        host, commit = url.netloc.rpartition("@")[2], origin["vcs_info"]["commit_id"]
+        folder = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
+        return f"git+{url.scheme}://{user}{host}{url.path}@{commit}{folder}"
+    return None
+
+
+@cache
+def _wheel() -> tuple[bytes, str]:
+    """The running code as a wheel, with a hash of its files.
+
+    The wheel that pip installed may be gone, and building one from a clone needs the network.
+    """
+    project, info = _pyproject()["project"], f"scenepipe-{__version__}.dist-info"
+    descriptions = {
+        "METADATA": [
+            "Metadata-Version: 2.1",
+            "Name: scenepipe",
+            f"Version: {__version__}",
+            f"Requires-Python: {project['requires-python']}",
+            *(f"Requires-Dist: {requirement}" for requirement in project["dependencies"]),
+        ],
+        "WHEEL": ["Wheel-Version: 1.0", "Root-Is-Purelib: true", "Tag: py3-none-any"],
+        "entry_points.txt": ["[console_scripts]", f"scenepipe = {project['scripts']['scenepipe']}"],
+    }
+    files = dict(sorted(_walk(PACKAGE.name, PACKAGE)))
+    files |= {f"{PACKAGE.name}/_project/{name}": data for name, data in template().items()}
+    files |= {f"{info}/{name}": _joined(lines) for name, lines in descriptions.items()}
+    rows = [f"{name},sha256={_digest(data)},{len(data)}" for name, data in files.items()]
+    files[f"{info}/RECORD"] = _joined([*rows, f"{info}/RECORD,,"])
+
+    wheel = io.BytesIO()
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for name, data in files.items():
+            entry = zipfile.ZipInfo(name)  # Without the time, so the same code gives the same file.
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+    return wheel.getvalue(), blob_id(files[f"{info}/RECORD"])
+
+
+def _joined(lines: list[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _digest(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")

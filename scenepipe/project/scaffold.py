@@ -1,68 +1,156 @@
-"""Makes a new project from the files of this release."""
+"""Makes a project: in a folder of its own, or beside other work in a git repository."""
 
-import re
 import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, printable, some
 from scenepipe.data.dvc_view import Obstacle, Unhashable, is_utf8, unhashable
 from scenepipe.images.source import open_source
-from scenepipe.project.editing import set_params
-from scenepipe.project.git import Git
+from scenepipe.project.editing import dump_keys, load_keys, set_params, with_params
+from scenepipe.project.git import Git, append_lines, ignore_pattern, ignore_source
 from scenepipe.project.importing import import_copy
-from scenepipe.project.release import RECORD, Record, release_files
+from scenepipe.project.release import RECORD, Files, Record, project_files
 
-README = """\
-# {name}
-
-An image classifier, trained by its own copy of the scenepipe pipeline.
-
-```sh
-pip install -r requirements.txt    # not needed where scenepipe is installed
-dvc repro                          # then open data/06_reporting/report.html
-dvc exp run -S train.epochs=5
-python -m scenepipe predict data/04_model/model.onnx photo.jpg
-```
-
-`data.source` in `params.yaml` names the images. The manual is in `docs/`.
-"""
+PARAMS = paths.PARAMS.as_posix()
+DVC_CONFIG = ".dvc/config"
 
 
 def create_project(directory: Path, data: Path | None, copy: bool = False) -> None:
     """The project reads `data` where it is or, with `copy`, a copy that DVC versions."""
-    if directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
-        raise ScenepipeError(f"{directory} exists and is not empty. Choose a new or empty folder.")
     if copy and not data:
         raise ScenepipeError("--copy needs --data, the folder or zip to copy.")
-    data = data and data.resolve()
-    obstacles = _check_data(data, directory, copy) if data else []
-    git, files = Git(directory), release_files()
-    files[RECORD] = Record.of(files).encode()
-    files["README.md"] = README.format(name=directory.resolve().name).encode(errors="replace")
+    root, data = directory.resolve(), data and data.resolve()
+    if (root / RECORD).exists():
+        raise ScenepipeError(f"{directory} is a project already.")
+    repository = _repository(root)
+    shared = root.exists() and (root.is_file() or any(p.name != ".git" for p in root.iterdir()))
+    if shared and (root.is_file() or not repository):
+        raise ScenepipeError(
+            f"{directory} is not empty, and no folder of a git repository. Choose a new or empty "
+            "folder, or run `git init` there first."
+        )
+    obstacles = _check_data(data, root, copy) if data else []
+
+    files = project_files(sample=not data, shared=shared)
+    files[RECORD] = Record.of(files, shared).encode()
+    source = data.relative_to(root) if data and data.is_relative_to(root) else data or paths.SAMPLE
+    files[PARAMS] = with_params(files[PARAMS], {"data.source": source.as_posix()})
+    folders = (f for f in (root, *root.parents) if repository and f.is_relative_to(repository))
+    if in_dvc := any((folder / ".dvc").is_dir() for folder in folders):
+        del files[DVC_CONFIG]  # A second .dvc folder would hide the stages from the first.
+    if shared:
+        files = _joined_with_existing(root, files)
+
+    with _undone_on_failure(root, [*files, ".dvcignore"]):
+        for name, content in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content)
+        (root / paths.RAW).mkdir(exist_ok=True)
+        git, names = Git(root), list(files)
+        if not repository:
+            git.run("init")
+        elif in_dvc:
+            _check_graph(root)
+        if data and (copy or obstacles):
+            # Both ignore files would hide the .dvc file of a name that starts with a dot.
+            place = paths.RAW / (data.name.lstrip(".") or "images")
+            names += _copy(root, data, place) if copy else _link(root, data, place, obstacles)
+            set_params(root / PARAMS, {"data.source": place.as_posix()})
+        ignore_source(root)
+        _commit(git, names)
+
+
+def _repository(root: Path) -> Path | None:
+    """The top of the git repository that would hold the project's files."""
+    git = Git(next(folder for folder in (root, *root.parents) if folder.is_dir()))
+    top = git.locate("--show-toplevel")
+    return None if top and top != root and git.ignores(root / "dvc.yaml") else top
+
+
+def _joined_with_existing(root: Path, files: Files) -> Files:
+    """Add to the lists and settings that are there. Nothing of the user's is replaced."""
+    joined, stages = {}, load_keys("dvc.yaml", files["dvc.yaml"])["stages"].values()
+    outputs = [
+        out for s in stages for key in ("outs", "metrics", "plots") for out in s.get(key, ())
+    ]
+    outputs = [out if isinstance(out, str) else next(iter(out)) for out in outputs]
+    # DVC would delete an output, and git would ignore what lies in the folder of label tables.
+    taken = [name for name in (*outputs, "data/labels") if (root / name).exists()]
+    for name, new in files.items():
+        if not (root / name).exists():
+            joined[name] = new
+        elif name in (".gitignore", "requirements.txt", PARAMS, "dvc.yaml"):
+            own = (root / name).read_bytes()
+            joined[name] = own + (b"\n" if own.endswith(b"\n") else b"\n\n") + new
+            if name.endswith(".yaml"):
+                keys = load_keys(name, own)
+                taken += [f"{key} in {name}" for key in _add_keys(name, keys, load_keys(name, new))]
+                joined[name] = dump_keys(keys) if name == "dvc.yaml" else joined[name]
+        elif name != "README.md":
+            taken.append(name)
+    if taken:
+        raise ScenepipeError(
+            f"{root} already has {some(taken)}, which a project needs for itself. Give the project "
+            "a folder of its own in this repository: `scenepipe init vision`."
+        )
+    return joined
+
+
+def _add_keys(name: str, own: dict, new: dict) -> Iterator[str]:
+    """Yields the names that both have. Sections of dvc.yaml are shared, and params' are not."""
+    for key, value in new.items():
+        if key not in own:
+            own[key] = value
+        elif name == "dvc.yaml" and isinstance(own[key], list) and isinstance(value, list):
+            own[key].extend(value)
+        elif name == "dvc.yaml" and isinstance(own[key], dict) and isinstance(value, dict):
+            yield from _add_keys(key, own[key], value)
+        else:
+            yield key
+
+
+def _check_graph(root: Path) -> None:
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
 
     try:
-        for name, content in files.items():
-            (directory / name).parent.mkdir(parents=True, exist_ok=True)
-            (directory / name).write_bytes(content)
-        git.run("init")
-        if data:
-            if copy:
-                data = _import(data, directory)
-            elif obstacles:
-                data = _link(data, git, obstacles)
-            set_params(directory / paths.PARAMS, {"data.source": data.as_posix()})
-        _commit(git)
+        with Repo(str(root)) as repo:
+            repo.index.check_graph()
+    except DvcException as error:
+        raise ScenepipeError(
+            f"DVC cannot add the stages in {root} to this repository's. Choose another folder, or "
+            f"mend this first: {error}"
+        ) from None
+
+
+@contextmanager
+def _undone_on_failure(root: Path, names: Iterable[str]) -> Iterator[None]:
+    """Half a project would refuse a second try."""
+    files = [root / name for name in names]
+    before = {path: path.read_bytes() for path in files if path.exists()}
+    places = {*files, *(folder for path in files for folder in path.parents), root / paths.RAW}
+    created = [path for path in (*places, root / ".git") if not path.exists()]
+    try:
+        yield
     except BaseException:
-        _empty(directory)  # It was empty, and half a project would refuse a second try.
+        for path, content in before.items():
+            path.write_bytes(content)
+        for path in created:
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.exists():
+                path.unlink()
         raise
 
 
-def _check_data(data: Path, directory: Path, copy: bool) -> list[Unhashable]:
+def _check_data(data: Path, root: Path, copy: bool) -> list[Unhashable]:
     """The files in DVC's way that the project can hide from it. Any other stops here."""
     open_source(data)
-    if directory.resolve().is_relative_to(data):
-        raise ScenepipeError(f"{directory} lies inside the data. Choose a folder beside it.")
+    if root.is_relative_to(data):
+        raise ScenepipeError(f"{root} lies inside the data. Choose a folder beside it.")
     if not is_utf8(str(data)):
         raise ScenepipeError(f"{printable(str(data))} has {Obstacle.BAD_NAME}. Rename it for DVC.")
     obstacles = list(unhashable(data)) if data.is_dir() else []
@@ -79,54 +167,36 @@ def _listed(files: list[Unhashable]) -> str:
     return some(f"{file.path} ({file.obstacle})" for file in files)
 
 
-def _place_for(data: Path) -> Path:
-    # Both .gitignore and .dvcignore would hide the .dvc file of a name that starts with a dot.
-    return paths.RAW / (data.name.lstrip(".") or "images")
-
-
-def _import(data: Path, directory: Path) -> Path:
-    place = _place_for(data)
-    import_copy(directory, data, place)
+def _copy(root: Path, data: Path, place: Path) -> list[str]:
+    """Returns the files for git, as does `_link`."""
+    import_copy(root, data, place)
     print(
         f"{place.as_posix()} is a copy of {data}. Make changes in the original, then run "
         f"`dvc update` on {place.as_posix()}.dvc."
     )
-    return place
+    return [f"{place.as_posix()}.dvc"]
 
 
-def _link(data: Path, git: Git, obstacles: list[Unhashable]) -> Path:
+def _link(root: Path, data: Path, place: Path, obstacles: list[Unhashable]) -> list[str]:
     """.dvcignore applies only inside the project, so reach the images through a link there."""
-    place = _place_for(data)
-    (git.folder / place).symlink_to(data, target_is_directory=True)
-    git.run("--literal-pathspecs", "add", "--force", str(place))  # For queued experiments.
-    with (git.folder / ".dvcignore").open("a", encoding="utf-8", newline="\n") as file:
-        file.write("\n# DVC cannot read these.\n")
-        file.writelines(f"{_pattern(place / each.path)}\n" for each in obstacles)
+    (root / place).symlink_to(data, target_is_directory=True)
+    patterns = (ignore_pattern(place / file.path) for file in obstacles)
+    append_lines(root / ".dvcignore", "# DVC cannot read these.", *patterns)
     print(
         f"DVC cannot read {_listed(obstacles)}. So data.source is a link to {data}, and the "
         "project's .dvcignore lists what DVC must pass over."
     )
-    return place
+    return [place.as_posix(), ".dvcignore"]  # Queued experiments need the link.
 
 
-def _pattern(path: Path) -> str:
-    """A line of .dvcignore for this one path. `?` stands in for signs that a pattern would read."""
-    return "/" + re.sub(r"[\\*\[\]\s]", "?", path.as_posix())
-
-
-def _commit(git: Git) -> None:
+def _commit(git: Git, names: list[str]) -> None:
     """`dvc exp run` needs a first commit, and a name to make its own commits under."""
     if git.attempt("var", "GIT_COMMITTER_IDENT") is None:
         git.run("config", "user.name", "scenepipe")
         git.run("config", "user.email", "scenepipe.localhost")
         print("git has no name and address for you, so this project commits as `scenepipe`.")
-    git.run("add", "--all")
-    git.run("commit", "--message", "Start a scenepipe project")
-
-
-def _empty(directory: Path) -> None:
-    for path in directory.glob("*"):
-        if path.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
-        else:
-            path.unlink()
+    git.stage(*names)
+    if git.has_commit():
+        print("The project's files are staged in your repository. Look them over, and commit.")
+    else:
+        git.run("commit", "--message", "Start a scenepipe project", "--", *names)

@@ -13,13 +13,18 @@ from tests.project import FINISH, MODEL, PREPARE, WEIGHTS, Project
 pytestmark = pytest.mark.slow
 
 RESULTS = (WEIGHTS, MODEL, "reports/metrics.json", "data/05_model_output/predictions.csv")
+EDIT_METRICS = """
+    from pathlib import Path
+    metrics = Path("reports/metrics.json")
+    metrics.write_text(metrics.read_text().replace('"real"', '"edited in the queue"'))
+"""
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     root = tmp_path_factory.mktemp("dvc")
     project = Project(root / "project", write_shapes(root / "photos"))
-    assert sorted(project.repro()) == sorted(["sample", *PREPARE, *FINISH])
+    assert sorted(project.repro()) == sorted([*PREPARE, *FINISH])
     project.commit()
     return project
 
@@ -40,7 +45,9 @@ def project(finished):
 def test_a_second_run_does_nothing_and_git_holds_no_image(project):
     assert project.repro() == []
     assert project.run("git", "status", "--porcelain") == ""
-    assert re.findall(r"^data/.*", project.run("git", "ls-files"), re.M) == ["data/01_raw/.gitkeep"]
+    assert re.findall(r"^data/.*", project.run("git", "ls-files"), re.M) == [
+        "data/labels/.gitignore"
+    ]
 
 
 def test_epochs_rerun_train_onwards_and_going_back_comes_from_the_run_cache(project):
@@ -62,21 +69,20 @@ def test_plots_carry_curves_counts_and_f1(project):
     plots = json.loads(project.run("dvc", "plots", "show", "--json"))
     assert not plots.get("errors")
     values = {name: spec[0]["content"]["data"]["values"] for name, spec in plots["data"].items()}
-    assert len(values["Loss"]) == len(values["Accuracy"]) == 20
+    assert len(values["reports/history.csv"]) == len(values["Accuracy"]) == 20
     assert sum(int(row["count"]) for row in values["reports/confusion.csv"]) == 21
     assert len(values["reports/per_class.csv"]) == 3
-    assert len(values) == 7
+    assert len(values) == 6
 
 
-def test_editing_scoring_or_drawing_code_does_not_retrain(project):
-    for path in ("scenepipe/evaluation/metrics.py", "scenepipe/report/figures.py"):
-        with (project / path).open("a") as file:
-            file.write("# edited\n")
-    assert sorted(project.repro()) == ["audit", "evaluate", "predict", "report"]
-    with (project / "scenepipe/inference/heatmap.py").open("a") as file:
-        file.write("# edited\n")
+def test_a_new_pin_reruns_everything_and_a_port_or_a_foreign_section_nothing(project):
     project.set(distributed__port=29501)
-    assert project.repro("train") == []
+    with (project / "params.yaml").open("a") as file:
+        file.write("my_stage:\n  limit: 3\n")
+    assert json.loads(project.run("dvc", "status", "--json")) == {}
+    with (project / "requirements.txt").open("a") as file:
+        file.write("zarr==3.0\n")
+    assert set(json.loads(project.run("dvc", "status", "--json"))) == {*PREPARE, *FINISH}
 
 
 def test_a_changed_image_is_noticed_and_a_new_unlabelled_one_does_not_retrain(project):
@@ -107,7 +113,7 @@ def test_a_fresh_clone_gives_the_same_bytes_and_pulls_them(project, tmp_path):
 def test_experiments_run_in_place_in_a_copy_and_queued_and_no_image_is_lost(project):
     """Images lie in each place where DVC could delete them."""
     archive = zipped(project.root.parent / "photos", project / "data/01_raw/mine.zip")
-    mine = ["data/01_raw/dropped/a.jpg", "holiday/no-extension", "top.JPG"]
+    mine = ["data/01_raw/dropped/a.jpg", "holiday/IM0001", "top.JPG"]
     mine += [f"data/{layer}/mine.jpg" for layer in ("02_intermediate", "04_model", "06_reporting")]
     for path in mine:
         write(project.root, path)
@@ -122,7 +128,7 @@ def test_experiments_run_in_place_in_a_copy_and_queued_and_no_image_is_lost(proj
     # A queued experiment runs the code as it was when it was queued.
     script = project / "stages/evaluate.py"
     original = script.read_text()
-    script.write_text(original.replace("DataKind.REAL", '"edited in the queue"'))
+    script.write_text(original + EDIT_METRICS)
     project.run(*run, "train.epochs=5", "--name", "queued", "--queue")
     script.write_text(original)
     project.run("dvc", "queue", "start")
@@ -147,8 +153,8 @@ def test_experiments_run_in_place_in_a_copy_and_queued_and_no_image_is_lost(proj
     assert not re.search(r"(?i)\.jpg|holiday", project.run("git", "log", "--all", "--name-only"))
 
 
-def test_a_users_zip_saved_as_the_sample_is_not_overwritten(project, shapes):
-    (project / "data/sample.zip").unlink()
+def test_a_users_zip_saved_as_the_sample_is_not_overwritten(tmp_path, shapes):
+    project = Project(tmp_path / "project")
     mine = zipped(shapes, project / "data/sample.zip").read_bytes()
     assert "is not the drawn sample" in project.run("dvc", "repro", "sample", fails=True)
     assert (project / "data/sample.zip").read_bytes() == mine

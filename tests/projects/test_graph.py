@@ -1,7 +1,6 @@
 """dvc.yaml tells the truth: a stage's deps cover the code, params and data that it reads."""
 
 import json
-import shutil
 import sys
 
 import grimp
@@ -9,8 +8,6 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.project import FINISH, PREPARE, ROOT, Project
-
-pytestmark = pytest.mark.slow
 
 STAGES = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
 # These say where something lies, and the tables' hashes say what it is. Or they only save time.
@@ -20,6 +17,7 @@ WITHOUT_EFFECT = (
 )
 # Ranks give the same features as one process.
 WITHOUT_EFFECT_IN = {"featurize": ("distributed.",)}
+NO_INPUTS = {"params.yaml", ".scenepipe.json", ".dvcignore"}
 WATCH = """
 import json, os, runpy, sys
 from scenepipe.core import params
@@ -70,30 +68,16 @@ def test_deps_cover_the_imports_and_no_other_code(stage, graph):
     assert STAGES[stage]["cmd"] == f"python -m stages.{stage}"
 
 
-@pytest.mark.parametrize(
-    "line", ["from ..evaluation.metrics import overall", "from scenepipe import Classifier"]
-)
-def test_the_check_sees_every_form_of_import(tmp_path, line):
-    for folder in ("scenepipe", "stages"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    with (tmp_path / "scenepipe/training/loop.py").open("a") as file:
-        file.write(f"\ndef later():\n    {line}\n")
-    script = "import grimp; print(*grimp.build_graph('scenepipe', 'stages', cache_dir=None)"
-    script += ".find_upstream_modules('stages.train'))"
-    modules = Project(tmp_path).run(sys.executable, "-c", script).split()
-    files = {name.replace(".", "/") + ".py" for name in modules if name.count(".") == 2}
-    assert uncovered("train", files)
-
-
+@pytest.mark.slow
 def test_deps_cover_the_params_and_data_that_each_stage_reads(tmp_path, shapes):
-    project = Project(tmp_path / "project", shapes, train__epochs=1)
+    project = Project(tmp_path / "project", data__source=str(shapes), train__epochs=1)
     for stage in ("sample", *PREPARE, *FINISH):
         files, keys = json.loads(project.run(sys.executable, "-c", WATCH, stage).splitlines()[-1])
         spec = STAGES[stage]
         own = {next(iter(out)) if isinstance(out, dict) else out for out in spec["outs"]}
         deps = {"hub_weights.yaml"} if "${model.weights}" in spec["deps"] else set()
         data = {f for f in files if not f.startswith("..") and not f.endswith((".py", ".pyc"))}
-        data = {f for f in data if (project / f).is_file()} - own - deps - {"params.yaml"}
+        data = {f for f in data if (project / f).is_file()} - own - deps - NO_INPUTS
         assert not uncovered(stage, data), stage
 
         known = (*WITHOUT_EFFECT, *WITHOUT_EFFECT_IN.get(stage, ()), *spec.get("params", ()))

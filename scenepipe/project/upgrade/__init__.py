@@ -1,1 +1,0 @@
-"""Moves a project to the installed release."""
