@@ -133,4 +133,8 @@ def original_root(root: Path) -> Path:
     here = root.resolve()
     # DVC_ROOT alone could come from an outer pipeline that calls this one.
     outer = Path(os.environ.get("DVC_ROOT", here)).resolve()
-    return outer if here.is_relative_to((outer / ".dvc").resolve()) else here
+    if not here.is_relative_to((outer / ".dvc").resolve()):
+        return here
+    # The project may be a sub-folder of the DVC repository.
+    copy = next(folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir())
+    return outer if copy == outer else outer / here.relative_to(copy)
