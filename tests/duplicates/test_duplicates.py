@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from scenepipe.core.groups import Clusters, cluster_ids
 from scenepipe.data.duplicates import judge
 from scenepipe.data.duplicates.likeness import LUMA
-from scenepipe.data.duplicates.neighbours import PARTNERS, similar_pairs
+from scenepipe.data.duplicates.search import LOOKALIKE_PARTNERS, lookalike_pairs
 from tests.drawing import blotches, encoded, generator, shape, write
 from tests.duplicates.helpers import kin_of, photo
 
@@ -121,12 +121,12 @@ def test_supplied_sets_stay_whole_and_their_copies_leave_training(project, photo
 
 def pairs_among(prints):
     with threadpool_limits(1):
-        return similar_pairs(prints @ LUMA, np.arange(len(prints)))
+        return lookalike_pairs(prints @ LUMA, np.arange(len(prints)))
 
 
 def test_candidates_stay_linear_when_every_image_looks_the_same():
     prints = generator(0).integers(100, 102, (3000, 16, 16, 3), np.uint8)
-    assert 0 < len(pairs_among(prints)) <= PARTNERS * len(prints)
+    assert 0 < len(pairs_among(prints)) <= LOOKALIKE_PARTNERS * len(prints)
 
 
 def test_the_search_finds_planted_pairs_among_thousands():
@@ -139,8 +139,8 @@ def test_the_search_finds_planted_pairs_among_thousands():
 
 @pytest.mark.parametrize("count", [10, 60, 1000])
 def test_any_number_of_copies_share_one_id(tmp_path, monkeypatch, count):
-    compared, same_image = [], judge.same_image
-    monkeypatch.setattr(judge, "same_image", lambda *pair: compared.append(1) or same_image(*pair))
+    compared, look_alike = [], judge.look_alike
+    monkeypatch.setattr(judge, "look_alike", lambda *pair: compared.append(1) or look_alike(*pair))
     sizes = [photo("placeholder").resize(size) for size in [(80, 64), (40, 32)]]
     copies = [encoded(sizes[n % 2], quality=92, comment=f"export {n}") for n in range(count)]
     kin = kin_of(tmp_path, copies + [encoded(photo(n)) for n in range(5)])

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from scenepipe.data.duplicates import judge
 from scenepipe.data.duplicates.likeness import LUMA
-from scenepipe.data.duplicates.search import PARTNERS, Index, guesses
+from scenepipe.data.duplicates.search import VIEW_PARTNERS, ViewIndex, guesses
 from scenepipe.data.duplicates.views import FLIPS, VIEWS, flipped_pixels
 from tests.drawing import SHAPES, encoded, generator, shape, write
 from tests.duplicates.helpers import kin_of, photo
@@ -141,7 +141,7 @@ def fingerprints(seed, count):
 @given(st.integers(0, 1000), st.integers(0, 7))
 def test_the_search_tells_which_flip_it_found(seed, flip):
     original = fingerprints(seed, 1)
-    index = Index(np.concatenate([original, flipped_pixels(original, flip)]), len(VIEWS))
+    index = ViewIndex(np.concatenate([original, flipped_pixels(original, flip)]), len(VIEWS))
     proposals = index.proposals(np.array([0]), np.arange(2))
     assert np.array_equal(guesses(proposals), FLIPS[[flip]])
 
@@ -150,11 +150,11 @@ def test_proposals_stay_linear_and_hold_the_planted_pairs():
     greys = generator(0).uniform(0, 255, (2000, 16, 16)).astype("f")
     alike = np.repeat(fingerprints(0, 1), 1000, axis=0)
     everyone = np.arange(5000)
-    index = Index(np.concatenate([greys, flipped_pixels(greys, 5), alike]), len(VIEWS))
+    index = ViewIndex(np.concatenate([greys, flipped_pixels(greys, 5), alike]), len(VIEWS))
     with threadpool_limits(1):
         proposals = index.proposals(everyone, everyone)
-    assert len(proposals) <= 2 * PARTNERS * len(everyone)
-    assert {(n, n + 2000) for n in range(2000)} <= set(proposals[["original", "version"]].tolist())
+    assert len(proposals) <= 2 * VIEW_PARTNERS * len(everyone)
+    assert {(n, n + 2000) for n in range(2000)} <= set(proposals[["original", "derived"]].tolist())
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)

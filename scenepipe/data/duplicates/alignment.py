@@ -9,25 +9,25 @@ from scenepipe.data.inspection import FINGERPRINT_SIDE
 
 MAX_PAIRS = 512  # For one call. OpenCV's `remap` takes fewer than 32,767 rows.
 STEPS = 3
-RIM = 2  # A version's outer pixels are left out.
+RIM = 2  # A derived image's outer pixels are left out.
 _SIDE = FINGERPRINT_SIDE - 2 * RIM
 _AXIS = (np.arange(RIM, RIM + _SIDE, dtype=np.float32) + 0.5) / FINGERPRINT_SIDE - 0.5
 _POINTS = np.stack([*np.meshgrid(_AXIS, _AXIS), np.ones((_SIDE, _SIDE), np.float32)]).reshape(3, -1)
 
 
-def aligned(originals: Floats, versions: Floats, views: Matrices) -> tuple[Matrices, Floats]:
+def aligned(originals: Floats, derived: Floats, views: Matrices) -> tuple[Matrices, Floats]:
     """Better views, by Lucas and Kanade's method, and how well the edges then agree, up to 1.
 
     OpenCV's `findTransformECC` does this for one pair at a time, which takes far longer.
     """
-    originals, versions = _equally_sharp(originals, versions, views)
+    originals, derived = _equally_sharp(originals, derived, views)
     # What lies outside the original is the filling that a turn left.
     shared = (np.abs(_places(views)).max(axis=1) < 0.42).astype(np.float32)
-    middles = _middles(versions)
+    middles = _middles(derived)
     target, contrast = _standardised(middles, shared)
 
-    right = _middles(versions, right=1) - _middles(versions, right=-1)
-    down = _middles(versions, down=1) - _middles(versions, down=-1)
+    right = _middles(derived, right=1) - _middles(derived, right=-1)
+    down = _middles(derived, down=1) - _middles(derived, down=-1)
     slopes = np.stack([right, down], axis=1) * (shared * FINGERPRINT_SIDE / 2 / contrast)[:, None]
     effects = (slopes[:, :, None] * _POINTS).reshape(len(views), 6, -1)  # Of a view's six numbers.
     # The damping holds still what the image leaves open, such as a slide along a horizon.
@@ -41,14 +41,14 @@ def aligned(originals: Floats, versions: Floats, views: Matrices) -> tuple[Matri
     return views, _edge_agreement(_sampled(originals, views), middles, shared)
 
 
-def _equally_sharp(originals: Floats, versions: Floats, views: Matrices) -> tuple[Floats, Floats]:
+def _equally_sharp(originals: Floats, derived: Floats, views: Matrices) -> tuple[Floats, Floats]:
     """A crop shows finer detail than its original, so it is blurred more."""
     same, before, after = (np.eye(FINGERPRINT_SIDE, k=k, dtype=np.float32) for k in (0, -1, 1))
     spread = before + after - same * (before + after).sum(axis=0)
     slight = same + 0.1 * spread
     zooms = 1 / np.square(views[:, :2, :2], dtype=np.float32).sum(axis=1).clip(0.4, 1)
     across, down = slight + (0.01 + 0.15 * (zooms.T - 1))[..., None, None] * spread
-    return slight @ originals @ slight, down @ versions @ across
+    return slight @ originals @ slight, down @ derived @ across
 
 
 def _middles(greys: Floats, right: int = 0, down: int = 0) -> Floats:
@@ -57,7 +57,7 @@ def _middles(greys: Floats, right: int = 0, down: int = 0) -> Floats:
 
 
 def _places(views: Matrices) -> Floats:
-    """[pairs, 2, points]: where the original has each point of the version's middle."""
+    """[pairs, 2, points]: where the original has each point of the derived image's middle."""
     return (views[:, :2].astype(np.float32).reshape(-1, 3) @ _POINTS).reshape(len(views), 2, -1)
 
 

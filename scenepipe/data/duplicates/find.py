@@ -23,11 +23,17 @@ from scenepipe.data.duplicates.likeness import (
     LUMA,
     Floats,
     Indices,
-    could_be_copies,
+    could_look_alike,
     plainly_flipped,
 )
-from scenepipe.data.duplicates.neighbours import PARTNERS, similar_pairs
-from scenepipe.data.duplicates.search import Index, Proposals, guesses, ranks
+from scenepipe.data.duplicates.search import (
+    LOOKALIKE_PARTNERS,
+    Proposals,
+    ViewIndex,
+    guesses,
+    lookalike_pairs,
+    ranks,
+)
 from scenepipe.data.duplicates.views import FLIPS, VIEWS, Matrices, flipped_pixels
 from scenepipe.data.inspection import FINGERPRINT_SIDE, Inspected
 from scenepipe.images.source import Source
@@ -97,12 +103,12 @@ def _copies(greys: Floats, judge: Judge) -> Indices:
     ids = pool = np.arange(len(greys))
     clusters = Clusters(ids.tolist())
     while len(pool):
-        pairs = [(int(pool[a]), int(pool[b])) for a, b in similar_pairs(greys[pool], ids[pool])]
-        used = judge.join_copies(clusters, pairs, flips=[0] * len(pairs))
+        pairs = [(int(pool[a]), int(pool[b])) for a, b in lookalike_pairs(greys[pool], ids[pool])]
+        used = judge.join_lookalikes(clusters, pairs, flips=[0] * len(pairs))
         ids = np.array(clusters.ids())
         # A few members speak for each cluster that grew, so no large one crowds out the rest.
         grown = np.isin(ids, ids[[first for first, _ in used]])
-        pool = np.flatnonzero(grown & (ranks(ids) < PARTNERS))
+        pool = np.flatnonzero(grown & (ranks(ids) < LOOKALIKE_PARTNERS))
     return ids
 
 
@@ -115,38 +121,40 @@ def _mirror_images(greys: Floats, judge: Judge) -> Indices:
         for flip in range(1, len(FLIPS)):
             for rows in chunks(np.flatnonzero(flips == flip), 4096):
                 originals, versions = (
-                    greys[proposals[end][rows]] for end in ("original", "version")
+                    greys[proposals[end][rows]] for end in ("original", "derived")
                 )
                 flipped = flipped_pixels(originals, flip)
-                likely[rows] = could_be_copies(flipped, versions)
+                likely[rows] = could_look_alike(flipped, versions)
                 certain[rows] = plainly_flipped(originals, flipped, versions)
         used = [pair for pair in _pairs(proposals[certain]) if clusters.join(*pair)]
         likely &= ~certain
-        return used + judge.join_copies(clusters, _pairs(proposals[likely]), flips[likely].tolist())
+        return used + judge.join_lookalikes(
+            clusters, _pairs(proposals[likely]), flips[likely].tolist()
+        )
 
-    return _grown(Index(greys, views=1), join)
+    return _grown(ViewIndex(greys, views=1), join)
 
 
 def _versions(greys: Floats, judge: Judge) -> Indices:
     def align(batch: Proposals) -> tuple[Proposals, Matrices]:
         views, agreement = aligned(
-            greys[batch["original"]], greys[batch["version"]], guesses(batch)
+            greys[batch["original"]], greys[batch["derived"]], guesses(batch)
         )
         return batch[agreement > MIN_EDGE_AGREEMENT], views[agreement > MIN_EDGE_AGREEMENT]
 
     def join(clusters: Clusters, proposals: Proposals) -> list[Link]:
         batches = np.array_split(proposals, 1 + len(proposals) // MAX_PAIRS)
         likely, views = map(np.concatenate, zip(*parallel_map(align, batches), strict=True))
-        return judge.join_versions(clusters, _pairs(likely), views)
+        return judge.join_views(clusters, _pairs(likely), views)
 
-    ids = _grown(Index(greys, views=len(VIEWS)), join)
+    ids = _grown(ViewIndex(greys, views=len(VIEWS)), join)
     # So many views of one scene come from a camera that shakes a little, not from one photo.
     # Kept together, they would leave nothing to train on or nothing to test on.
     largest = np.clip(len(ids) // 2, 16, LARGEST_FAMILY)
     return np.where(np.bincount(ids)[ids] > largest, np.arange(len(ids)), ids)
 
 
-def _grown(index: Index, join: Callable[[Clusters, Proposals], list[Link]]) -> Indices:
+def _grown(index: ViewIndex, join: Callable[[Clusters, Proposals], list[Link]]) -> Indices:
     ids = seekers = np.arange(len(index))
     clusters = Clusters(ids.tolist())
     while len(seekers) and len(proposals := index.proposals(seekers, ids)):
@@ -156,4 +164,4 @@ def _grown(index: Index, join: Callable[[Clusters, Proposals], list[Link]]) -> I
 
 
 def _pairs(proposals: Proposals) -> list[Link]:
-    return list(zip(proposals["original"].tolist(), proposals["version"].tolist(), strict=True))
+    return list(zip(proposals["original"].tolist(), proposals["derived"].tolist(), strict=True))

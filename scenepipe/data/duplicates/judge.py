@@ -12,8 +12,8 @@ from scenepipe.core.code_version import code_version
 from scenepipe.core.groups import Clusters, Link
 from scenepipe.core.parallel import chunks, cores, parallel_map, progress
 from scenepipe.core.records import File
-from scenepipe.data.duplicates.confirmation import SIDE, shows_view, thumbnail
-from scenepipe.data.duplicates.likeness import DETAIL_SIDE, same_image
+from scenepipe.data.duplicates.key_points import SIDE, shows_view, thumbnail
+from scenepipe.data.duplicates.likeness import DETAIL_SIDE, look_alike
 from scenepipe.data.duplicates.views import Matrices, flipped_pixels
 from scenepipe.data.inspection import Inspected
 from scenepipe.images.decoding import LIBRARIES, Pixels, decode
@@ -42,7 +42,7 @@ class Judge:
         self._image = lru_cache(256)(self._read_image)
         self._thumbnail = lru_cache(2048)(self._read_thumbnail)
 
-    def join_copies(
+    def join_lookalikes(
         self, clusters: Clusters, pairs: Sequence[Link], flips: Sequence[int]
     ) -> list[Link]:
         """The second of each pair may be a copy of the first, once that is flipped."""
@@ -52,19 +52,17 @@ class Judge:
                 return False
             first, second = map(self._image, pairs[position])
             flipped = flipped_pixels(np.asarray(first)[None], flips[position])[0]
-            return same_image(Image.fromarray(flipped), second)
+            return look_alike(Image.fromarray(flipped), second)
 
         return self._join(clusters, pairs, holds, lambda position: f"copy {flips[position]}")
 
-    def join_versions(
-        self, clusters: Clusters, pairs: Sequence[Link], views: Matrices
-    ) -> list[Link]:
+    def join_views(self, clusters: Clusters, pairs: Sequence[Link], views: Matrices) -> list[Link]:
         """The second of each pair may show a view of the first."""
         steps = (views * 1024).round().astype(np.int64)  # Rounded, to name a kept verdict.
 
         def holds(position: int) -> bool:
-            original, version = map(self._thumbnail, pairs[position])
-            return shows_view(original, version, steps[position] / 1024)
+            original, derived = map(self._thumbnail, pairs[position])
+            return shows_view(original, derived, steps[position] / 1024)
 
         return self._join(clusters, pairs, holds, lambda position: f"{steps[position].tolist()}")
 

@@ -47,17 +47,17 @@ def _diffuse(first: Floats, second: Floats, floor: float, limit: float) -> NDArr
     return level & (typical <= limit) & (worst <= floor + 10 * typical)
 
 
-def could_be_copies(first: Floats, second: Floats) -> NDArray[np.bool_]:
+def could_look_alike(first: Floats, second: Floats) -> NDArray[np.bool_]:
     """A lenient test of pairs of grey fingerprints, each [N, side, side]."""
     if not len(first):
         return np.zeros(0, np.bool_)
     return _diffuse(first, second, floor=0.1, limit=0.07)
 
 
-def plainly_flipped(originals: Floats, flipped: Floats, versions: Floats) -> NDArray[np.bool_]:
+def plainly_flipped(originals: Floats, flipped: Floats, others: Floats) -> NDArray[np.bool_]:
     """Fingerprints that are far apart, and equal after a flip. Lookalikes face the same way."""
-    far_apart = np.abs(originals - versions).mean(axis=(1, 2)) > 8
-    return far_apart & (np.abs(flipped - versions).max(axis=(1, 2)) < 2.5)
+    far_apart = np.abs(originals - others).mean(axis=(1, 2)) > 8
+    return far_apart & (np.abs(flipped - others).max(axis=(1, 2)) < 2.5)
 
 
 def _correlation(first: Floats, second: Floats) -> float:
@@ -104,7 +104,7 @@ def _same_colours(first: Floats, second: Floats) -> bool:
     )
 
 
-def same_image(first: Image.Image, second: Image.Image) -> bool:
+def look_alike(first: Image.Image, second: Image.Image) -> bool:
     def both(side: int) -> list[Floats]:
         method = Image.Resampling.BILINEAR
         return [np.asarray(i.resize((side, side), method), np.float32) for i in (first, second)]

@@ -1,7 +1,7 @@
 """The ways in which one image can show another, and a short signature of each such view.
 
-A view is a 3x3 matrix from a version's coordinates to its original's. Both run from -0.5 to 0.5,
-whatever the images' sizes.
+A view is a 3x3 matrix from a derived image's coordinates to its original's. Both run from -0.5
+to 0.5, whatever the images' sizes.
 """
 
 from functools import cache

@@ -1,8 +1,8 @@
-"""Decides from their pixels whether one image is a turned or cropped version of another.
+"""Decides from their pixels whether one image was turned or cropped from another.
 
 Key points lay the two exactly over each other. They alone prove nothing: a shared frame or logo
 matches as well as a shared photo. So all of the overlap must then agree, down to its texture.
-The limits were fitted on unlabelled Intel photos and versions made from them.
+The limits were fitted on unlabelled Intel photos and their near-duplicates.
 """
 
 from typing import NamedTuple
@@ -43,13 +43,13 @@ def thumbnail(image: Image.Image) -> Pixels:
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
 
 
-def shows_view(original: Pixels, version: Pixels, view: Matrices) -> bool:
-    """Whether the thumbnail `version` shows about this view of the thumbnail `original`."""
+def shows_view(original: Pixels, derived: Pixels, view: Matrices) -> bool:
+    """Whether the thumbnail `derived` shows about this view of the thumbnail `original`."""
     scale = float(np.sqrt(abs(np.linalg.det(view))))
     if not 0.5 < scale < 1.5:
         return False
     # At one resolution, both have the same detail.
-    second = _shrunk(version, len(original) * scale)
+    second = _shrunk(derived, len(original) * scale)
     first = _shrunk(original, len(second) / scale)
     exact = _by_key_points(_grey(first), _grey(second), view)
     if exact is None:
@@ -79,39 +79,39 @@ def _to_pixels(image: MatLike) -> Matrices:
     return np.array([[side, 0, middle], [0, side, middle], [0, 0, 1]])
 
 
-def _laid(original: MatLike, version: MatLike, view: Matrices) -> MatLike:
-    """The original, moved to where the version shows it."""
-    warp = _to_pixels(original) @ view @ np.linalg.inv(_to_pixels(version))
+def _laid(original: MatLike, derived: MatLike, view: Matrices) -> MatLike:
+    """The original, moved to where the derived image shows it."""
+    warp = _to_pixels(original) @ view @ np.linalg.inv(_to_pixels(derived))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    size = version.shape[:2]
+    size = derived.shape[:2]
     return cv2.warpAffine(original, warp[:2], size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _overlap(original: MatLike, version: MatLike, view: Matrices) -> MatLike:
-    """1 where the version shows the original, clear of the edges of both."""
+def _overlap(original: MatLike, derived: MatLike, view: Matrices) -> MatLike:
+    """1 where the derived image shows the original, clear of the edges of both."""
     inside = np.zeros(original.shape[:2], np.uint8)
     inside[3:-3, 3:-3] = 1
-    own = np.zeros(version.shape[:2], np.uint8)
+    own = np.zeros(derived.shape[:2], np.uint8)
     if np.abs(view[:2, :2]).min(axis=1).max() > 0.04:
-        # Both may be turned versions of a third, each with its own filling in the corners.
+        # Both may be turned from a third, each with its own filling in the corners.
         cv2.circle(own, (len(own) // 2,) * 2, len(own) // 2 - 3, [1], cv2.FILLED)
     else:
         own[2:-2, 2:-2] = 1
-    return cv2.bitwise_and(_laid(inside, version, view), own)
+    return cv2.bitwise_and(_laid(inside, derived, view), own)
 
 
-def _by_key_points(original: MatLike, version: MatLike, view: Matrices) -> Matrices | None:
-    """The exact view, from corners of the version that are followed into the original."""
-    shared = cv2.erode(_overlap(original, version, view), _NEARBY)
-    corners = cv2.goodFeaturesToTrack(version, 32, 0.002, len(version) / 12, mask=shared)
+def _by_key_points(original: MatLike, derived: MatLike, view: Matrices) -> Matrices | None:
+    """The exact view, from corners of the derived image that are followed into the original."""
+    shared = cv2.erode(_overlap(original, derived, view), _NEARBY)
+    corners = cv2.goodFeaturesToTrack(derived, 32, 0.002, len(derived) / 12, mask=shared)
     if corners is None or len(corners) < MIN_POINTS:
         return None
-    laid = _laid(original, version, view)
+    laid = _laid(original, derived, view)
     laid = cv2.addWeighted(
-        laid, 1, laid, 0, cv2.mean(version, shared)[0] - cv2.mean(laid, shared)[0]
+        laid, 1, laid, 0, cv2.mean(derived, shared)[0] - cv2.mean(laid, shared)[0]
     )
     moved, followed, _ = cv2.calcOpticalFlowPyrLK(
-        version,
+        derived,
         laid,
         corners,
         corners.copy(),
@@ -128,7 +128,7 @@ def _by_key_points(original: MatLike, version: MatLike, view: Matrices) -> Matri
     )
     if correction is None or np.count_nonzero(agreeing) < MIN_POINTS:
         return None
-    pixels = _to_pixels(version)
+    pixels = _to_pixels(derived)
     return view @ np.linalg.inv(pixels) @ np.vstack([correction, [0, 0, 1]]) @ pixels
 
 
@@ -143,7 +143,7 @@ def _same_detail(first: MatLike, second: MatLike, shared: MatLike, limits: Limit
     (level, spread), (wanted_level, wanted_spread) = (
         np.ravel(cv2.meanStdDev(grey, mask=shared)).tolist() for grey in (first, second)
     )
-    gain = (wanted_spread + 1) / (spread + 1)  # Versions are often made brighter or darker too.
+    gain = (wanted_spread + 1) / (spread + 1)  # It may have been made brighter or darker too.
     first = (first - level) * gain + wanted_level
 
     contrasts = [cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _NEARBY) for grey in (first, second)]
