@@ -1,5 +1,6 @@
 """The commands that score models."""
 
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -64,24 +65,58 @@ def evaluate(
         typer.echo(printable(f"Open {report}."), err=True)
 
 
+def _margin(text: str) -> float:
+    with suppress(ValueError):
+        margin = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if 0 <= margin < 1:
+            return margin
+    raise typer.BadParameter(f"{text} is no share under 1. For two points, write 0.02 or 2%.")
+
+
 @app.command()
 def compare(
-    first: Annotated[str, Argument(help="A DVC experiment, a git revision or `workspace`.")],
-    others: Annotated[list[str], Argument(help="One or more that may be better.")],
+    runs: Annotated[
+        list[str] | None,
+        Argument(
+            help="DVC experiments, git revisions or `workspace`. Each is compared with the first; "
+            "a single one with the workspace. Without any, all experiments are ranked."
+        ),
+    ] = None,
     on: Annotated[
-        On | None, Option(help="The images to compare on. By default test, or else the folds.")
+        On | None,
+        Option(help="The images to score on: by default test, or validation for the ranking."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, with every image.")] = False,
+    margin: Annotated[
+        float | None,
+        Option(
+            "--fail-if-worse",
+            parser=_margin,
+            metavar="MARGIN",
+            help="Exit with 1 unless each later run is shown to be within this, such as 0.02.",
+        ),
+    ] = None,
 ) -> None:
-    """Tell whether one experiment really beats another."""
+    """Rank the experiments, or tell whether one really beats another."""
     import json
 
     from scenepipe.core.paths import CROSS_VALIDATION
     from scenepipe.evaluation import compare as comparing
     from scenepipe.evaluation.compare_text import describe
-    from scenepipe.evaluation.experiments import load_experiment
+    from scenepipe.evaluation.experiments import WORKSPACE, Experiments, table_lines
 
-    baseline = load_experiment(first, CROSS_VALIDATION if on == On.folds else on)
-    runs = [load_experiment(name, baseline.scored) for name in others]
-    result = comparing.compare(baseline, *runs)
-    print(json.dumps(result, indent=2) if as_json else "\n".join(map(printable, describe(result))))
+    if margin is not None and not runs:
+        raise typer.BadParameter("--fail-if-worse needs a run to compare with, such as HEAD.")
+    experiments, scored = Experiments(Path.cwd()), CROSS_VALIDATION if on == On.folds else on
+    if runs:
+        baseline = experiments.load(runs[0], scored)
+        others = [experiments.load(name, baseline.scored) for name in runs[1:] or [WORKSPACE]]
+        result = comparing.compare(baseline, *others, margin=margin)
+        lines = describe(result)
+    else:
+        scored = scored or On.validation
+        result = {"set": scored, "experiments": experiments.ranked(scored)}
+        lines = table_lines(result["experiments"], scored)
+    print(json.dumps(result, indent=2) if as_json else "\n".join(map(printable, lines)))
+    if not result.get("passed", True):
+        raise typer.Exit(1)

@@ -1,12 +1,10 @@
 """A comparison in words, for the terminal."""
 
-from typing import Any
-
 from scenepipe.core.errors import some
+from scenepipe.evaluation.compare import BETTER, UNCLEAR, Result, left_out_lines
 from scenepipe.evaluation.statistics import CHANCE
-from scenepipe.evaluation.text import SET_TITLES
+from scenepipe.evaluation.text import SET_TITLES, TABLE_ROWS, aligned
 
-Result = dict[str, Any]
 IMAGES_SHOWN = 10
 
 
@@ -14,26 +12,29 @@ def describe(result: Result) -> list[str]:
     changes = result.get("comparisons", [result])
     kind = "exact-match accuracy" if "wrong_labels" in changes[0] else "accuracy"
     data = " of the drawn sample" if result["sample"] else ""
-    lines = [f"{SET_TITLES[result['set']]} {kind} on the same {result['images']:,} images{data}:"]
-    lines += [f"  {a:7.2%}  {n}" for n, a in zip(result["names"], result["accuracy"], strict=True)]
-    counts = zip(result["names"], result["left_out"], strict=True)
-    if left_out := ", ".join(f"{count:,} of {name}" for name, count in counts if count):
-        lines.append(f"Left out, because another run lacks or has relabelled them: {left_out}.")
-    if len(changes) == 1:
-        return [*lines, *_tests(result, result), "", *_params(result), *_images(result)]
+    title = SET_TITLES[result["set"]]
+    lines = [f"{title} {kind} on the same {result['images']:,} images{data}:"]
+    whose = " on all of its images" if any(result["left_out"]) else ""
+    for name, accuracy, loss in zip(
+        result["names"], result["accuracy"], result["loss"], strict=True
+    ):
+        with_loss = "" if loss is None else f" (loss {loss:.4f}{whose})"
+        lines.append(f"  {accuracy:7.2%}  {name}{with_loss}")
+    lines += left_out_lines(result["names"], result["left_out_causes"])
     for change in changes:
         first, second = change["names"]
-        told = [*_tests(change, result), *_params(change)]
-        told.append(f"Fixed {len(change['fixed']):,} images and broke {len(change['broken']):,}.")
-        lines += ["", f"{second} against {first}:", *(f"  {line}" for line in told)]
-    return lines
+        if len(changes) > 1:
+            lines += ["", f"{second} against {first}:"]
+        lines += [*_test_lines(change, result), "", *_param_lines(change), *_class_lines(change)]
+        lines += _image_lines(change, IMAGES_SHOWN if len(changes) == 1 else 0)
+    gates = [_gate_line(change) for change in changes if "gate" in change]
+    return [*lines, "", *gates] if gates else lines
 
 
-def _tests(change: Result, result: Result) -> list[str]:
+def _test_lines(change: Result, result: Result) -> list[str]:
     low, high = (100 * bound for bound in change["interval"])
-    test = "Exact McNemar test"
-    if result["units"] < result["images"]:
-        test = f"Exact test by group or set of copies ({result['units']:,} of them)"
+    by_group = result["units"] < result["images"]
+    test = f"Exact test on {result['units']:,} groups" if by_group else "Exact McNemar test"
     lines = [
         f"Difference: {100 * change['difference']:+.2f} points (95% interval {low:+.2f} to "
         f"{high:+.2f}). {test}: p = {change['mcnemar_p']:.3g}."
@@ -47,32 +48,55 @@ def _tests(change: Result, result: Result) -> list[str]:
     if "comparisons" in result:
         count = len(result["comparisons"])
         lines.append(f"Allowing for {count} comparisons, p = {change['p']:.3g}.")
-    return [*lines, _verdict(change, result)]
 
-
-def _verdict(change: Result, result: Result) -> str:
     first, second = change["names"]
-    if change["p"] < CHANCE:
-        gain = change["difference"]
-        if "wrong_labels" in change:
-            gain = change["wrong_labels"][0] - change["wrong_labels"][1]
-        return f"{second if gain > 0 else first} is better."
+    if change["verdict"] != UNCLEAR:
+        return [*lines, f"{second if change['verdict'] == BETTER else first} is better."]
     best_possible_p = 2 * 0.5 ** result["units"]
-    if result["units"] < result["images"] and best_possible_p >= CHANCE:
-        return "The difference could be noise: so few groups cannot tell two models apart."
-    return "The difference could be noise."
+    if by_group and best_possible_p >= CHANCE:
+        return [*lines, "The difference could be noise: so few groups cannot tell models apart."]
+    return [*lines, "The difference could be noise."]
 
 
-def _params(change: Result) -> list[str]:
+def _param_lines(change: Result) -> list[str]:
     lines = [f"  {key}: {old} -> {new}" for key, (old, new) in change["params"].items()]
     return ["Params that differ:" if lines else "No params differ.", *lines]
 
 
-def _images(change: Result) -> list[str]:
+def _class_lines(change: Result) -> list[str]:
+    """The classes that lost most come first."""
+
+    def gain(row: Result) -> float:
+        return row["f1"][1] - row["f1"][0]
+
+    moved_most = sorted(change["per_class"], key=lambda row: -abs(gain(row)))[:TABLE_ROWS]
+    table: list[list[object]] = [["class", "images", "recall", "F1", "change in F1"]]
+    for row in sorted(moved_most, key=gain):
+        moves = ("{:.3f} -> {:.3f}".format(*row[key]) for key in ("recall", "f1"))
+        table.append([row["class_name"], row["support"], *moves, f"{gain(row):+.3f}"])
+    rest = len(change["per_class"]) - len(moved_most)
+    more = [f"{rest:,} more classes changed less; --json has them."] if rest else []
+    return ["", *aligned(table), *more]
+
+
+def _image_lines(change: Result, shown: int) -> list[str]:
     lines = []
     for kind in ("fixed", "broken"):
-        rows = ({key: text or "no label" for key, text in row.items()} for row in change[kind])
-        told = ("{file_path} ({actual}): {before} -> {after}".format(**row) for row in rows)
         lines += ["", f"{kind.capitalize()} by {change['names'][1]}: {len(change[kind]):,}"]
-        lines += [f"  {line}" for line in some(told, IMAGES_SHOWN, "\n").splitlines()]
+        if shown:
+            rows = ({key: text or "no label" for key, text in row.items()} for row in change[kind])
+            told = ("{file_path} ({actual}): {before} -> {after}".format(**row) for row in rows)
+            lines += [f"  {line}" for line in some(told, shown, "\n").splitlines()]
     return lines
+
+
+def _gate_line(change: Result) -> str:
+    (first, second), gate = change["names"], change["gate"]
+    margin, loss = 100 * gate["margin"], -100 * gate["difference_low"]
+    within = f"within {margin:g} points of {first} in {gate['score']}"
+    if loss <= margin:
+        return f"Passed: {second} is {within}."
+    if gate["passed"]:
+        return f"Passed: {second} is worse than {first} on no image."
+    advice = " A larger test set would tell." if gate["difference"] >= -gate["margin"] else ""
+    return f"Failed: {second} is not shown to be {within}: it may be {loss:.2f} worse.{advice}"
