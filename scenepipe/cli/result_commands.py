@@ -120,3 +120,12 @@ def compare(
     print(json.dumps(result, indent=2) if as_json else "\n".join(map(printable, lines)))
     if not result.get("passed", True):
         raise typer.Exit(1)
+
+
+@app.command()
+def freeze() -> None:
+    """Keep today's test set as it is while the data grows."""
+    from scenepipe.data.splits.split import FROZEN_TEST, freeze_test_set
+
+    count = freeze_test_set(Path())
+    print(f"{FROZEN_TEST} now lists the {count:,} test images. Commit it.")

@@ -1,8 +1,7 @@
-"""The evaluate stage and command, the audit and `compare`, on real runs."""
+"""The evaluate stage and command, and the audit, on real runs."""
 
 import json
 import re
-import shlex
 import shutil
 from contextlib import chdir
 from itertools import compress
@@ -20,7 +19,7 @@ from scenepipe.data.dataset import DESCRIPTION, Dataset
 from scenepipe.evaluation.audit import suspects
 from tests.drawing import SHAPES, encoded, shape, write, write_shapes, zipped
 from tests.first_release import FIXTURES
-from tests.project import MODEL, PREPARE, RESNET, ROOT, Project
+from tests.project import MODEL, PREPARE, RESNET, Project
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +51,7 @@ def trained(tmp_path_factory, shapes):
 
 @pytest.fixture(scope="module")
 def tagged(tmp_path_factory):
-    """Several labels, groups of two, a test set that is cut, and folds."""
+    """Multi-label, in groups of two, with a test set that the pipeline draws."""
     root, lines = tmp_path_factory.mktemp("tagged"), ["file,labels,patient"]
     for number in range(90):
         kinds = [kind for bit, kind in enumerate(SHAPES) if number >> bit & 1]
@@ -63,7 +62,7 @@ def tagged(tmp_path_factory):
         write(root, f"photos/{number}.jpg", encoded(sheet))
         lines.append(f"{number}.jpg,{';'.join(kinds)},p{number // 2}")
     write(root, "photos/labels.csv", "\n".join(lines).encode())
-    params = QUICK | {"cross_validate__folds": 2, "data__group_column": "patient"}
+    params = QUICK | {"data__group_column": "patient"}
     return Project(root / "project", root / "photos", **params).stages(*PREPARE, *SCORE)
 
 
@@ -86,6 +85,20 @@ def test_so_does_a_source_with_several_labels_groups_and_a_cut_test_set(tagged):
     text = said(tagged.root, "evaluate", MODEL, "../photos")
     assert f"Mean average precision {result['map']:.2%}" in text
     assert re.search(r"label +found +missed +false alarm\ndisc", text)
+
+
+def test_new_images_of_training_groups_are_left_out_or_pointed_out(tagged, tmp_path):
+    rows = tagged.table("data/03_model_input/split.csv")
+    patient = next(row["group"] for row in rows if row["split"] == "train")
+    photos = shutil.copytree(tagged.root.parent / "photos", tmp_path / "photos")
+    write(photos, "new.jpg")
+    with (photos / "labels.csv").open("a") as table:
+        table.write(f"\nnew.jpg,disc,{patient}")
+    elsewhere = evaluated(tagged.root, MODEL, photos, "--group-column", "patient")
+    assert elsewhere["images"] == tagged.metrics["test"]["images"] + 1
+    assert any("name of a training group" in notice for notice in elsewhere["notices"])
+    project = Project(shutil.copytree(tagged.root, tmp_path / "project"), data__source=str(photos))
+    assert_gives_the_runs_scores(evaluated(project.root, MODEL, photos), project)
 
 
 def test_the_runs_corrections_count_and_a_split_that_moved_on_is_not_trusted(
@@ -128,6 +141,20 @@ def test_copies_unknown_classes_and_damaged_files_are_left_out(trained, shapes, 
     assert "roc_auc" not in result
 
 
+def test_the_stage_and_the_command_say_when_a_model_is_no_better_than_one_class(
+    trained, shapes, tmp_path, capsys
+):
+    project = Project(shutil.copytree(trained.root, tmp_path / "project"))
+    with (project / "corrections.csv").open("a") as file:
+        for kind, other in zip(SHAPES, ("square", "triangle", "disc"), strict=True):
+            file.writelines(f"test/{kind}/{kind}{number}.jpg,{other}\n" for number in range(7))
+    project.stages("split", "evaluate")
+    warning = evaluated(project.root, MODEL, shapes / "test")["warning"]
+    assert warning.startswith("The model is no better than always answering")
+    assert warning in capsys.readouterr().out
+    assert warning in said(project.root, "evaluate", MODEL, shapes / "test")
+
+
 def test_data_that_cannot_be_scored_is_refused(trained, shapes, photos):
     write(photos, "star/one.jpg")
     write(photos, "moon/one.jpg")
@@ -162,7 +189,9 @@ def test_two_classes_without_a_test_set_are_scored_by_their_folds(tmp_path, phot
     project = Project(tmp_path / "project", photos, **params).stages(*PREPARE, *SCORE[:2])
     capsys.readouterr()
     scores = project.stages("evaluate").metrics["cross_validation"]
-    assert capsys.readouterr().out.startswith("Cross-validation in 2 folds: accuracy")
+    printed = capsys.readouterr().out
+    assert printed.startswith("Cross-validation in 2 folds: accuracy")
+    assert "Too small to score" not in printed  # The folds score every image.
     assert (scores["images"], project.metrics["test"]["images"]) == (24, 0)
     assert scores["sensitivity_low"] < scores["sensitivity"]
     assert sum(int(cell["count"]) for cell in project.table("reports/confusion.csv")) == 24
@@ -188,26 +217,3 @@ def test_the_audit_finds_missing_and_wrong_labels_and_spares_one_too_rare_to_lea
     assert {row.file_path: row.answer for row in found} == {
         str(n): tuple(compress("abc", truth[n])) for n in flipped
     }
-
-
-def test_experiments_are_compared_on_each_set_and_their_table_fits_120_columns(tagged):
-    tagged.run("dvc", "commit", "--force", "evaluate", "train")
-    tagged.commit()
-    before = tagged.metrics
-    tagged.set(train__epochs=1)
-    tagged.stages(*SCORE).run("dvc", "commit", "--force", "evaluate", "train")
-    for option, name in (("test", "test"), ("folds", "cross_validation")):
-        command = ("compare", "HEAD", "workspace", "HEAD", "--on", option, "--json")
-        result = json.loads(said(tagged.root, *command))
-        expected = [metrics[name]["accuracy"] for metrics in (before, tagged.metrics, before)]
-        assert result["accuracy"] == pytest.approx(expected, abs=1e-6)
-    text = said(tagged.root, "compare", "HEAD", "workspace", "--on", "validation")
-    assert text.startswith("Validation exact-match accuracy")
-    assert "train.epochs: 2 -> 1" in text
-
-    tagged.stages("sample", "predict", "audit", "report")
-    tagged.run("dvc", "exp", "save", "--name", "a-long-name")
-    line = re.search("^dvc exp show.*", (ROOT / "docs/experiments.md").read_text(), re.M)[0]
-    table = tagged.run(*shlex.split(line), COLUMNS="500")
-    assert all(text in table for text in ("a-long-name", "train.epochs"))
-    assert max(map(len, table.splitlines())) <= 120

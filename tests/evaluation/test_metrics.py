@@ -14,6 +14,7 @@ from scenepipe.core.records import ImageRecord
 from scenepipe.evaluation import metrics
 from scenepipe.evaluation.metrics import CURVE_POINTS
 from scenepipe.evaluation.scores import CURVE_CLASSES, WORST_ERRORS, score_split
+from scenepipe.evaluation.text import baseline_warning
 from scenepipe.inference.card import Card
 from scenepipe.inference.session import Outcome
 
@@ -100,6 +101,8 @@ def test_one_label_matches_scikit_learn_with_ties_and_absent_classes(seed, size)
         expected = reference.f1_score(actual, named, average=average)
         assert result.scores[f"f1_{average}"] == close(expected)
     assert result.scores["loss"] == close(reference.log_loss(actual, probabilities, labels=labels))
+    balanced = reference.balanced_accuracy_score(actual, named)
+    assert result.scores["balanced_accuracy"] == close(balanced)
     matrix = reference.confusion_matrix(actual, named, labels=labels)
     cells = {(int(cell.actual), int(cell.predicted)): cell.count for cell in result.confusion}
     assert cells == {(i, j): matrix[i, j] for i, j in np.argwhere(matrix)}
@@ -184,6 +187,39 @@ def test_two_classes_have_a_studys_figures_for_the_operating_points_class(positi
         assert [scores[name + end] for end in ("", "_low", "_high")] == close(
             [right / total, *wilson]
         )
+
+
+@pytest.mark.parametrize(
+    ("sizes", "positive"), [([3, 200], "0"), ([200, 3], "1"), ([9, 9], "1"), (None, "1")]
+)
+def test_the_class_that_is_rarer_in_training_is_the_positive_one(sizes, positive):
+    assert one_label([0, 0, 1], [[1, 0]] * 3, class_sizes=sizes).scores["positive"] == positive
+
+
+@pytest.mark.parametrize(
+    ("confusion", "verdict"),
+    [
+        ([[0, 40], [0, 60]], "no better than always answering 1: its accuracy is 60.0%"),
+        ([[0, 20], [0, 980]], "no better"),
+        ([[25, 25], [27, 23]], "no better"),
+        ([[27, 23], [23, 27]], "not clearly better"),
+        ([[45, 5], [5, 45]], None),
+        ([[19, 1], [49, 931]], None),  # Less accurate than one class, but it finds the rare one.
+        ([[5, 5], [0, 0]], None),  # A set of one class says nothing about that.
+    ],
+)
+def test_a_model_that_does_not_beat_naming_one_class_says_so(confusion, verdict):
+    actual, named = np.divmod(np.repeat(np.arange(4), np.ravel(confusion)), 2)
+    result = one_label(actual, np.eye(2)[named])
+    warning = baseline_warning(result.scores, result.predictions)
+    assert verdict in warning if verdict else warning is None
+
+
+def test_so_does_a_multi_label_model_that_gives_every_image_the_same_labels():
+    actual = np.random.default_rng(0).random((90, 3)) < [0.1, 0.3, 0.7]
+    constant, perfect = (many_labels(actual, p, [0.5] * 3) for p in (actual * 0 + 0.6, actual))
+    assert "no better" in baseline_warning(constant.scores, constant.predictions)
+    assert baseline_warning(perfect.scores, perfect.predictions) is None
 
 
 def test_reliability_matches_scikit_learn():

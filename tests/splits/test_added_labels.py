@@ -15,7 +15,7 @@ from scenepipe.data.corrections.deciding import Choice, Decider
 from scenepipe.data.corrections.decisions import NO_MARKS, Decision, Mark
 from scenepipe.data.corrections.keeping import all_images
 from scenepipe.data.splits.notices import split_notices
-from scenepipe.data.splits.split import split_images
+from scenepipe.data.splits.split import freeze_test_set, split_images
 from tests.drawing import write
 from tests.splits.test_split import classes_of, image, params, seeds
 
@@ -29,10 +29,10 @@ def many(count, marks):
     return [added(f"{marks.name}/{n}", "01"[n % 2], marks) for n in range(count)]
 
 
-def split(labels, source=(), settings=None):
+def split(labels, source=(), settings=None, **options):
     images = [*source, *(unlabelled for unlabelled, _ in labels)]
     corrections = {decision.file_path: decision for _, decision in labels}
-    rows = split_images(images, settings or params(), corrections)
+    rows = split_images(images, settings or params(), corrections, **options)
     return {row.file_path: row for row in rows}
 
 
@@ -100,6 +100,13 @@ def test_a_copy_of_a_test_image_is_kept_out_whatever_its_label():
     assert (rows[held].split, rows["copy"].causes) == ("test", (Cause.COPY_OF_HELD_OUT,))
 
 
+def test_frozen_random_labels_stay_the_test_set_and_keep_their_groups_out_of_training():
+    labels = [*many(16, Mark.CHOSEN), added("ann/0", "0", Mark.RANDOM, group="ann")]
+    source = [*classes_of([20, 20]), image("ann/1", "0", group="ann")]
+    rows = split(labels + many(9, Mark.RANDOM), source, frozen={split(labels)["ann/0"].sha256})
+    assert (in_test(rows), rows["ann/1"].split) == ({"ann/0"}, "excluded")
+
+
 MARKS = st.sampled_from([Mark.RANDOM, Mark.CHOSEN, Mark.CHOSEN | Mark.KEPT, NO_MARKS])
 TIES = st.tuples(st.integers(1, 120), st.integers(0, 80))
 
@@ -139,3 +146,19 @@ def test_a_folder_without_labels_points_to_the_page_and_splits_with_its_labels(p
     sides = {path: row["split"] for path, row in project.split().items()}
     assert sides.keys() == {f"{n}.jpg" for n in range(11)}
     assert [sides[f"{n}.jpg"] for n in (8, 9, 10)] == ["test", "test", "excluded"]
+
+
+@pytest.mark.slow
+def test_the_freeze_command_keeps_the_test_set_while_images_are_added(project, photos):
+    def tested_with(count):
+        for number in range(count):
+            write(photos, f"{'ab'[number % 2]}/{number}.jpg")
+        return {path for path, row in project.split().items() if row["split"] == "test"}
+
+    before = tested_with(14)
+    assert f"the {len(before)} test images" in project.run("scenepipe", "freeze")
+    assert tested_with(40) == before
+    with pytest.raises(ScenepipeError, match="already frozen"):
+        freeze_test_set(project.root)
+    (project / "test_set.txt").write_text("")
+    assert len(tested_with(40)) == 6

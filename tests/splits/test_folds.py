@@ -72,6 +72,13 @@ def test_folds_share_out_each_class(sizes, count):
         assert np.ptp([counts[label] for counts in held]) <= 1
 
 
+@pytest.mark.parametrize("count", [5, 8])
+def test_there_can_be_more_folds_than_a_class_has_groups(count):
+    folds = planned([row(n, "ab"[n % 2], group=str(n % 8)) for n in range(32)], count)
+    assert len(folds) == count
+    assert all(fold.scored and fold.validation and fold.train for fold in folds)
+
+
 def test_folds_are_on_for_a_frozen_backbone_and_a_small_cut_test_set():
     def with_test(size, **fields):
         test = [row(n, "ab"[n % 2], split=SplitName.TEST, **fields) for n in range(size)]

@@ -101,6 +101,30 @@ def test_sites_that_each_have_every_class_are_spread_over_the_sets():
     assert sites == {"test": 2, "validation": 2, "train": 6}
 
 
+def test_a_class_is_small_by_its_groups_and_not_by_its_images():
+    rare = [image(f"rare/{n}", "rare", group=f"ann{n % 3}") for n in range(60)]
+    for more, expected in (([], []), (rare, ["in training: rare (1).", "tested: rare (1)."])):
+        rows = split_images(classes_of([40, 40]) + more, params(), {})
+        notices = small_class_notices(rows, [row for row in rows if row.split == "test"])
+        assert [re.search(r"(in training|tested):.*\)\.", text)[0] for text in notices] == expected
+
+
+@pytest.mark.parametrize(
+    ("images", "cause"),
+    [
+        (classes_of([9]), "only one class, 0"),
+        ([*classes_of([9]), image("crack", "crack", supplied="test")], "only one class, 0"),
+        (
+            [replace(image(f"good/{n}", "", supplied="unlabelled"), labels=()) for n in range(9)],
+            "All 9 images lie in the folder good, so they have only one class",
+        ),
+    ],
+)
+def test_a_source_with_one_class_is_pointed_to_anomaly_detection(images, cause):
+    with pytest.raises(ScenepipeError, match=f"(?s){cause}.*Anomaly detection"):
+        sides(images)
+
+
 def test_a_class_of_one_goes_to_training_with_a_notice():
     rows = split_images(classes_of([10, 10, 1]), params(), {})
     assert rows[-1].split == "train"
@@ -144,13 +168,15 @@ def test_unrelated_images_are_cut_in_the_order_of_their_hashes(sizes, test, vali
     assert {row.file_path: row.split for row in rows} == expected
 
 
-def versions(images):
+def near_duplicates(images):
     return [replace(row, family=images[0].family) for row in images]
 
 
 @given(seeds)
-def test_versions_stay_on_one_side_and_may_differ_in_label(seed):
-    arrows = [versions([image(f"{n}/{way}", way) for way in ("left", "right")]) for n in range(40)]
+def test_near_duplicates_stay_on_one_side_and_may_differ_in_label(seed):
+    arrows = [
+        near_duplicates([image(f"{n}/{way}", way) for way in ("left", "right")]) for n in range(40)
+    ]
     result = sides([row for pair in arrows for row in pair], seed)
     assert all(result[f"{n}/left"] == result[f"{n}/right"] for n in range(40))
     assert Counter(result.values()) == {"test": 12, "validation": 14, "train": 54}
@@ -158,7 +184,7 @@ def test_versions_stay_on_one_side_and_may_differ_in_label(seed):
 
 @pytest.mark.parametrize("side", ["test", "validation"])
 def test_relatives_of_a_supplied_image_are_excluded_each_with_its_cause(side):
-    held, mirrored = versions([image("held", "0", "a", "ann", side), image("mirrored", "1")])
+    held, mirrored = near_duplicates([image("held", "0", "a", "ann", side), image("mirrored", "1")])
     others = [image("copy", "0", "a"), image("same patient", "0", "b", "ann")]
     others += [image("its copy", "0", "b"), image("other", "1", supplied="test")]
     rows = split_images([*classes_of([9, 9]), held, mirrored, *others], params(), {})
@@ -169,6 +195,22 @@ def test_relatives_of_a_supplied_image_are_excluded_each_with_its_cause(side):
         "its copy": (Cause.GROUP_OF_HELD_OUT,),
     }
     assert any("near-duplicates" in text and "(1)" in text for text in split_notices(rows))
+
+
+def test_no_reason_or_notice_names_a_group_or_its_files():
+    images = [
+        image(f"patient{n // 4}/{n}", "ab"[n // 4 % 2], f"content{n // 2}", f"hospital{n // 4}")
+        for n in range(80)
+    ]
+    images[0] = replace(images[0], supplied_split=SplitName.TEST)
+    rows = split_images([*images, image("other", "b", supplied="test")], params(), {})
+    assert {cause for row in rows for cause in row.causes} == {
+        Cause.COPY_OF_HELD_OUT,
+        Cause.GROUP_OF_HELD_OUT,
+        Cause.SPARE_COPY,
+    }
+    texts = split_notices(rows) + share_notices(rows, params()) + small_class_notices(rows, rows)
+    assert not re.search("patient|hospital", " ".join(texts + [row.reason for row in rows]))
 
 
 def test_a_placeholder_saved_60_times_counts_once_wherever_it_lands():
@@ -337,3 +379,42 @@ def test_with_several_labels_only_content_and_seed_decide():
     renamed = [replace(p, file_path=p.file_path[::-1], labels=p.labels[::-1]) for p in images]
     result = {path[::-1]: side for path, side in sides(renamed, task="multi").items()}
     assert result == sides(images, task="multi")
+
+
+@pytest.mark.parametrize(
+    ("task", "digest"), [("single", "c5a529ab148b"), ("multi", "3f1435b8ebf0")]
+)
+def test_grouped_images_are_split_as_release_0_2_0_split_them(task, digest):
+    """Users' test sets must not move. The digests are of that release's outcome."""
+    results = []
+    for seed, groups in enumerate((5, 12, 40, 90)):
+        if task == "multi":
+            images = tagged(300, 12, Random(seed), groups)
+        else:
+            images = random_sites(Random(seed), groups, mixed=seed % 2 == 0, giant=seed == 2)
+        results += [f"{path} {side}" for path, side in sides(images, seed, task=task).items()]
+    assert hashlib.sha256(" ".join(results).encode()).hexdigest()[:12] == digest
+
+
+@given(st.integers(20, 60), st.integers(2, 3), seeds)
+def test_a_frozen_test_set_stays_as_the_data_grows_and_nothing_leaks(groups, growth, seed):
+    def drawn(count):
+        contents = [n % (count - 10) + 1 for n in range(count)]
+        return [
+            image(f"{n:03}", "ab"[content % 2], content, str(content % groups) * (content % 3 == 0))
+            for n, content in enumerate(contents)
+        ]
+
+    before = split_images(drawn(100)[:90], params(seed), {})
+    frozen = {row.sha256 for row in before if row.split == "test"}
+    after = split_images(drawn(100 * growth), params(seed + 1), {}, frozen=frozen)
+    test = [row for row in after if row.split == "test"]
+    assert sorted(row.sha256 for row in test) == sorted(frozen)
+    others = [row for row in after if row.split in ("train", "validation")]
+    for key in ("copy_id", "group"):
+        assert not ({getattr(r, key) for r in test} & {getattr(r, key) for r in others}) - {""}
+
+
+def test_a_frozen_test_set_that_the_data_lacks_is_refused():
+    with pytest.raises(ScenepipeError, match=r"none of the test images that test_set\.txt"):
+        split_images(classes_of([9, 9]), params(), {}, frozen={"gone"})

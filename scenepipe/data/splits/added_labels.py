@@ -47,7 +47,8 @@ def split_added_labels(
     for members in grouped(source + rows):
         new = list(filter(is_unlabelled, members))
         if kept := held_out_part(members):
-            done += as_leaks(new, kept)
+            done += [row for row in new if row.split == SplitName.TEST]
+            done += as_leaks([row for row in new if row.split != SplitName.TEST], kept)
         elif len(new) < len(members):  # Its group already trains.
             done += new
         elif not all(row.testable for row in new):
@@ -70,13 +71,13 @@ def split_added_labels(
 
 
 def _labelled(row: Assignment, decision: Decision, trusts_typed: bool) -> Assignment:
-    origin = decision.marks & ORIGINS
+    origin, frozen = decision.marks & ORIGINS, row.split == SplitName.TEST
     return replace(
         row,
         labels=decision.labels or row.labels,
         copy_id=row.copy_id or row.sha256,
-        split=SplitName.TRAIN,
-        testable=origin == Mark.RANDOM or (trusts_typed and not origin),
+        split=SplitName.TEST if frozen else SplitName.TRAIN,
+        testable=frozen or origin == Mark.RANDOM or (trusts_typed and not origin),
     )
 
 

@@ -1,12 +1,14 @@
 """The split stage: assigns images to train, validation and test, with no leak between them."""
 
 from collections import Counter
+from collections.abc import Set
 from dataclasses import fields, replace
 from operator import attrgetter
 from pathlib import Path
 
 from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, some
+from scenepipe.core.files import write_bytes
 from scenepipe.core.groups import grouped
 from scenepipe.core.params import load_params
 from scenepipe.core.records import Assignment, Cause, ImageRecord, SplitName, TaskName, class_list
@@ -39,6 +41,7 @@ from scenepipe.data.splits.stratified import (
 )
 
 IMAGE_FIELDS = [field.name for field in fields(ImageRecord)]
+FROZEN_TEST = Path("test_set.txt")  # A sha256 in each line. Paths could name patients.
 BY_PATH = attrgetter("file_path")
 LABEL_MORE = "`scenepipe review` lets you label images by looking at them."
 ONE_CLASS_ADVICE = (
@@ -52,7 +55,8 @@ def split(root: Path) -> None:
     params = load_params(root, "split", SplitParams)
     images, task = all_images(root), paths.LABELLING.read(root).task
     corrections = read_corrections(root, Catalogue(images, task))
-    rows = split_images(images, params, corrections, task)
+    frozen = _frozen_hashes(root)
+    rows = split_images(images, params, corrections, task, frozen)
     paths.SPLIT.write(root, rows)
 
     sizes = Counter(row.split for row in rows)
@@ -60,10 +64,36 @@ def split(root: Path) -> None:
     print("Split: " + ", ".join(f"{sizes[name]:,} {name}" for name in names) + ".")
     if corrected := sum(row.corrected_in is not None for row in rows):
         print(f"Applied {corrected:,} corrections from corrections.csv.")
+    if frozen:
+        gone = len(frozen - {row.sha256 for row in rows})
+        lost = f" Of its images, {gone:,} are no longer in the labelled data." if gone else ""
+        print(f"The test set is frozen by {FROZEN_TEST}.{lost}")
     test = [row for row in rows if row.split == SplitName.TEST]
     notices = split_notices(rows) + share_notices(rows, params) + small_class_notices(rows, test)
     for notice in notices:
         print(notice)
+
+
+def freeze_test_set(root: Path) -> int:
+    """Lists the last split's test images, which later splits then keep to. Gives their number."""
+    if _frozen_hashes(root):
+        raise ScenepipeError(f"The test set is already frozen. To undo that, empty {FROZEN_TEST}.")
+    rows = paths.SPLIT.read(root)
+    if any(row.supplied_split == SplitName.TEST for row in rows):
+        raise ScenepipeError("The data supplies its own test set, so no new image can join it.")
+    test = {row.sha256 for row in rows if row.split == SplitName.TEST}
+    if not test:
+        raise ScenepipeError("There is no test set to freeze. Raise split.test.")
+    # With those that corrections have excluded, which still count beside the score.
+    excluded = (row for row in rows if row.split == SplitName.EXCLUDED)
+    hashes = test | {row.sha256 for row in excluded if row.corrected_in == SplitName.TEST}
+    write_bytes(root / FROZEN_TEST, "".join(f"{sha256}\n" for sha256 in sorted(hashes)).encode())
+    return len(test)
+
+
+def _frozen_hashes(root: Path) -> set[str]:
+    path = root / FROZEN_TEST
+    return set(path.read_text("utf-8-sig", "replace").split()) if path.exists() else set()
 
 
 def split_images(
@@ -71,14 +101,23 @@ def split_images(
     params: SplitParams,
     corrections: Corrections,
     task: TaskName = TaskName.SINGLE,
+    frozen: Set[str] = frozenset(),
 ) -> Rows:
-    """A row for each labelled image, and for each that corrections label or exclude."""
-    supplied = [_as_supplied(image) for image in sorted(images, key=BY_PATH)]
+    """A row for each labelled image, and for each that corrections label or exclude.
+
+    `frozen` has the hashes of a frozen test set.
+    """
+    supplied = _with_frozen_test(list(map(_as_supplied, sorted(images, key=BY_PATH))), frozen)
     labelled = [row for row in supplied if not is_unlabelled(row)]
     unlabelled = list(filter(is_unlabelled, supplied))
     shares, multi_label = params.shares(labelled), task == TaskName.MULTI
+    if frozen:
+        shares.pop(SplitName.TEST, None)
 
-    rows = sorted(_split_source(labelled, shares, params.seed, multi_label), key=BY_PATH)
+    # A frozen image that only corrections label must keep its group out of training too.
+    frozen_added = [row for row in unlabelled if row.split == SplitName.TEST]
+    rows = _split_source(labelled + frozen_added, shares, params.seed, multi_label)
+    rows = sorted((row for row in rows if not is_unlabelled(row)), key=BY_PATH)
     added = split_added_labels(unlabelled, corrections, rows, shares, params.seed, multi_label)
     # Corrections come after the split, so that fixing a training label leaves the test set alone.
     rows = [_corrected(row, corrections.get(row.file_path)) for row in rows]
@@ -93,6 +132,21 @@ def split_images(
 def _as_supplied(image: ImageRecord) -> Assignment:
     values = {name: getattr(image, name) for name in IMAGE_FIELDS}
     return Assignment(**values, split=image.supplied_split)
+
+
+def _with_frozen_test(rows: Rows, frozen: Set[str]) -> Rows:
+    """Frozen images count as a supplied test set. Of identical files, only the first does."""
+    firsts: dict[str, Assignment] = {}
+    for row in sorted((row for row in rows if row.sha256 in frozen), key=is_unlabelled):
+        supplied = SplitName.UNLABELLED if is_unlabelled(row) else SplitName.TEST
+        firsts.setdefault(row.sha256, replace(row, split=SplitName.TEST, supplied_split=supplied))
+    if frozen and not firsts:
+        raise ScenepipeError(
+            f"The data has none of the test images that {FROZEN_TEST} lists. Empty that file to "
+            "draw a new test set."
+        )
+    by_path = {row.file_path: row for row in firsts.values()}
+    return [by_path.get(row.file_path, row) for row in rows]
 
 
 def _split_source(rows: Rows, shares: Shares, seed: int, multi_label: bool) -> Rows:
