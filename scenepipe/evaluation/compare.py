@@ -46,7 +46,7 @@ def compare(*runs: Experiment, margin: float | None = None) -> Result:
         _change(runs[0], run, rows[0], after, groups, margin)
         for run, after in zip(runs[1:], rows[1:], strict=True)
     ]
-    tested = [change.get("wrong_labels_p", change["mcnemar_p"]) for change in changes]
+    tested = [each["wrong_labels_p" if "wrong_labels" in each else "mcnemar_p"] for each in changes]
     for change, p in zip(changes, holm(tested), strict=True):
         change |= {"p": p, "verdict": _verdict(change, p)}
     result: Result = {
