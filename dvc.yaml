@@ -39,7 +39,7 @@ stages:
     deps:
       [data/02_intermediate/train.csv, data/02_intermediate/test.csv,
        data/02_intermediate/unlabelled.csv, data/02_intermediate/task.json, corrections.csv,
-       stages/split.py, scenepipe/core, scenepipe/data, requirements.txt]
+       test_set.txt, stages/split.py, scenepipe/core, scenepipe/data, requirements.txt]
     outs:
       - data/03_model_input/split.csv
       - data/03_model_input/corrections_read.csv:

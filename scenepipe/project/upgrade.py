@@ -37,7 +37,7 @@ FIRST_RECORD = Path(__file__).with_name("first_release.json")
 # The README that releases 0.1.0 and 0.2.0 wrote, below its title. Their records do not list it.
 OLD_README = "4bd521301c40b916dc7e6dda43344f53244b7d96"
 LISTS = (".gitignore", ".dvcignore", ".gitattributes", "requirements.txt")
-USERS_OWN = ("corrections.csv", "custom.py", "README.md", "data/labels/.gitignore")
+USERS_OWN = ("corrections.csv", "test_set.txt", "custom.py", "README.md", "data/labels/.gitignore")
 REMOVABLE = ("scenepipe/", "docs/", "stages/", "wheels/")
 
 
