@@ -4,6 +4,7 @@ One fit gives the residuals of every leave-one-group-out fit. With the hat matri
 group G are inverse(I - H[G, G]) times its residuals in the fit to all the rows.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -17,8 +18,9 @@ from scenepipe.data.dataset import Indices, batches_of
 from scenepipe.models.calibration import Floats
 from scenepipe.models.task import Targets
 
-ROUNDS = 10
-MIN_PENALTY, MAX_PENALTY = 0.01, 3.0
+LIKELIHOOD_STEPS, GRADIENT_STEPS = 10, 6
+MIN_INDEPENDENT = 0.9  # Groups for each row, from which the rows can count as independent.
+MIN_PENALTY, FIRST_PENALTY, MAX_PENALTY = 0.01, 0.3, 3.0
 JITTER = 1e-8  # The penalty to start from, for a matrix that needs one only against rounding.
 ROWS_AT_ONCE = 2048
 SKETCH = 1024  # Random directions that estimate a row's leverage to about 4%.
@@ -38,20 +40,23 @@ class Weighting:
 
 
 def fit_weighting(
-    features: Floats, targets: Targets, widths: list[int], draws: Indices
+    features: Floats, targets: Targets, groups: Indices, widths: list[int]
 ) -> Weighting:
-    """The weighting that makes the labels likeliest under a Gaussian process (MacKay's updates).
-
-    Rows of different `draws` count as separate data sets, so they cannot explain each other.
-    """
+    """The penalty, and a share for each part of the features, from a sample of the rows."""
     values, wanted = torch.tensor(features), _centred(targets[:, targets.any(axis=0)])
     parts = ((values - values.mean(0)) / _deviation(values, widths)).split(widths, 1)
-    together = torch.from_numpy(draws[:, None] == draws)
-    kernels = torch.stack([_product(part, part) / part.shape[1] for part in parts]).mul_(together)
+    kernels = torch.stack([_product(part, part) / part.shape[1] for part in parts])
     wanted /= wanted.square().mean().sqrt().clamp(min=1e-6)
-    shares, noise = torch.full([len(widths)], 1 / len(widths)), torch.tensor(0.3)
-    for _ in range(ROUNDS):
-        kernel = torch.tensordot(shares, kernels, 1) + shares.sum() * together
+    if len(np.unique(groups)) >= MIN_INDEPENDENT * len(groups):
+        return _by_likelihood(kernels, wanted)
+    return _by_cross_validation(kernels, wanted, groups)
+
+
+def _by_likelihood(kernels: Tensor, wanted: Tensor) -> Weighting:
+    """The weighting that makes the labels likeliest under a Gaussian process (MacKay's updates)."""
+    shares, noise = torch.full([len(kernels)], 1 / len(kernels)), torch.tensor(FIRST_PENALTY)
+    for _ in range(LIKELIHOOD_STEPS):
+        kernel = torch.tensordot(shares, kernels, 1) + shares.sum()
         inverse = torch.cholesky_inverse(_factor(kernel, noise.item()))
         duals = inverse @ wanted
         explained = duals @ duals.T / wanted.shape[1]
@@ -60,6 +65,27 @@ def fit_weighting(
         noise = noise * explained.trace() / inverse.trace()
         noise = noise.clamp(MIN_PENALTY * shares.sum(), MAX_PENALTY * shares.sum())
     return Weighting(shares / shares.sum(), (noise / shares.sum()).item())
+
+
+@torch.enable_grad()
+def _by_cross_validation(kernels: Tensor, wanted: Tensor, groups: Indices) -> Weighting:
+    """Raises the correlation of the out-of-fold scores with the labels, by steps of AdaGrad.
+
+    The likelihood lets group mates explain each other's labels, so it would give all the weight
+    to features that only recognise the group. The steps are few, so as not to overfit.
+    """
+    logs = torch.tensor([0.0] * len(kernels) + [math.log(FIRST_PENALTY)], requires_grad=True)
+    squares = torch.full_like(logs, 1e-12)
+    for _ in range(GRADIENT_STEPS):
+        kernel = torch.tensordot(logs[:-1].softmax(0), kernels, 1) + 1
+        kernel = kernel + logs[-1].exp() * torch.eye(len(kernel))
+        inverse = torch.cholesky_inverse(_factor(kernel, JITTER))
+        scores = wanted - _dual_residuals(inverse, inverse @ wanted, groups)
+        correlation = functional.cosine_similarity(scores.flatten(), wanted.flatten(), 0)
+        [gradient] = torch.autograd.grad(correlation, logs)
+        squares += gradient.square()
+        logs = logs + gradient / squares.sqrt()
+    return Weighting(logs[:-1].softmax(0).detach(), max(MIN_PENALTY, logs[-1].exp().item()))
 
 
 def solve(
@@ -109,11 +135,18 @@ def _dual(
     factor = _factor(kernel, penalty)  # That of the training rows is its corner.
     inverse = torch.cholesky_inverse(factor[:fitted, :fitted])
     duals = inverse @ wanted[:fitted]
-    out_of_fold = torch.cat([wanted[:fitted], kernel[fitted:, :fitted] @ duals])
+    left_out = wanted[:fitted] - _dual_residuals(inverse, duals, groups)
+    out_of_fold = torch.cat([left_out, kernel[fitted:, :fitted] @ duals])
+    return out_of_fold, inputs.T @ _solved(factor, wanted)
+
+
+def _dual_residuals(inverse: Tensor, duals: Tensor, groups: Indices) -> Tensor:
+    """Each row's residual in a fit without its group. `inverse` is I - H, up to a factor."""
+    residuals = torch.empty_like(duals)
     for members in _equal_groups(groups):
         blocks = inverse[members[:, :, None], members[:, None, :]]
-        out_of_fold[members] -= _solved(_factor(blocks, JITTER), duals[members])
-    return out_of_fold, inputs.T @ _solved(factor, wanted)
+        residuals[members] = _solved(_factor(blocks, JITTER), duals[members])
+    return residuals
 
 
 def _primal(
@@ -140,8 +173,9 @@ def _primal(
     for members in _equal_groups(groups):
         if members.shape[1] <= min(width, ROWS_AT_ONCE):
             inputs = rows(members.ravel()).view(*members.shape, width)
-            residuals = _left_out(inputs, wanted[members] - inputs @ solution, factor, sketch)
-            out_of_fold[members] = wanted[members] - residuals
+            residuals = wanted[members] - inputs @ solution
+            left_out = _primal_residuals(inputs, residuals, factor, sketch)
+            out_of_fold[members] = wanted[members] - left_out
         else:  # It is cheaper to take so large a group out of the equations, and to solve again.
             for group in members:
                 less_gram, less_moments = add(-gram, -moments, group)
@@ -154,15 +188,7 @@ def _primal(
     return out_of_fold, solution
 
 
-def _equal_groups(groups: Indices) -> Iterator[Indices]:
-    """Batches of row numbers as [groups, size], so that one call serves many small groups."""
-    order = np.argsort(groups, kind="stable")
-    sizes = np.bincount(groups)[groups[order]]
-    for size in np.unique(sizes):
-        yield from batches_of(order[sizes == size].reshape(-1, size), max(1, ROWS_AT_ONCE // size))
-
-
-def _left_out(inputs: Tensor, residuals: Tensor, factor: Tensor, sketch: Tensor) -> Tensor:
+def _primal_residuals(inputs: Tensor, residuals: Tensor, factor: Tensor, sketch: Tensor) -> Tensor:
     """The residuals of [groups, size, width] inputs, each from a fit without its group."""
     if inputs.shape[1] == 1:
         leverage = _product(inputs[:, 0], sketch).square_().sum(1)
@@ -181,6 +207,14 @@ def _leverage_sketch(factor: Tensor) -> Tensor:
         random = torch.Generator().manual_seed(0)
         directions = torch.randn(len(factor), SKETCH, generator=random) / SKETCH**0.5
     return solve_triangular(factor.T, directions, upper=True).T.contiguous()
+
+
+def _equal_groups(groups: Indices) -> Iterator[Indices]:
+    """Batches of row numbers as [groups, size], so that one call serves many small groups."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)[groups[order]]
+    for size in np.unique(sizes):
+        yield from batches_of(order[sizes == size].reshape(-1, size), max(1, ROWS_AT_ONCE // size))
 
 
 def _with_ones(rows: Tensor) -> Tensor:

@@ -4,10 +4,10 @@ An image's out-of-fold scores are from a fit without its whole group, so duplica
 cannot vouch for it. The automatic settings, the head and the audit all rest on those scores.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -119,20 +119,9 @@ def _solved(
 
     targets, sample = task.targets(images), probe_sample(images[:fitted])
     groups = np.array(group_ids(images[:fitted]), np.int64)
-    draws = _draws([(groups[index], images[index].labels) for index in sample])
-    weighting = least_squares.fit_weighting(take(sample), targets[sample], widths, draws)
+    weighting = least_squares.fit_weighting(take(sample), targets[sample], groups[sample], widths)
     if equal_shares:
         weighting = weighting.evened(1)
     elif not task.exclusive:  # One weighting serves all the labels, and each needs other features.
         weighting = weighting.evened(0.5)
     return Ridge(*least_squares.solve(take, targets, groups, widths, weighting))
-
-
-def _draws(keys: Sequence[object]) -> Indices:
-    """Numbers the images of each group and label 0, 1, 2 and so on.
-
-    Among images of one number, none has a group mate to take its label from. Features that only
-    recognise the group then explain nothing, and get no weight.
-    """
-    counters: defaultdict[object, Iterator[int]] = defaultdict(count)
-    return np.array([next(counters[key]) for key in keys], np.int64)

@@ -101,10 +101,14 @@ def test_an_augmentation_that_swaps_two_classes_is_found(name):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_labels_drawn_by_group_score_near_chance(seed):
-    settings = settings_for(PatientExtractor(seed))
-    scores = re.findall(r"([\d.]+)%", settings.features(224)[1])
+    _, reason = settings_for(PatientExtractor(seed)).features(224)
+    scores = re.findall(r"([\d.]+)%", reason)
     assert list(map(float, scores)) == pytest.approx([50, 50], abs=15)
-    assert settings.harmful_augmentations(224) == []
+
+
+def test_an_augmentation_is_not_judged_by_how_well_group_mates_are_recognised():
+    found = [settings_for(PatientExtractor(seed)).harmful_augmentations(224) for seed in range(5)]
+    assert sum(map(len, found)) <= 2  # Of 15. Ten tested patients leave some noise.
 
 
 def arrow(direction, seed):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from scenepipe.core.cache import Cache, CacheParams
 from scenepipe.models import least_squares
-from scenepipe.models.ridge import affordable, fit_ridge, probe_sample, weighted_ridge
+from scenepipe.models.ridge import affordable, fit_ridge, probe_sample, ridge_of, weighted_ridge
 from tests.fits import blobs, images_of, task_in
 
 TRAINING, PENALTY = 40, 0.3
@@ -57,16 +57,30 @@ def test_weighted_ridge_solves_the_weighted_normal_equations():
     assert not weighted_ridge(features[:0], weights[:0], PENALTY)(targets[:0]).any()
 
 
-def test_the_part_that_tells_the_classes_apart_gets_the_weight():
+@pytest.mark.parametrize("group_size", [1, 5])
+def test_the_part_that_tells_the_classes_apart_gets_the_weight(group_size):
     data = blobs([100, 100], 0, 4, (300, 8, 300), telling=1)
-    targets, draws = task_in(data).targets(data.images), np.zeros(200, int)
-    weighting = least_squares.fit_weighting(data.first(200), targets, [300, 8, 300], draws)
+    targets, groups = task_in(data).targets(data.images), np.arange(200) // group_size
+    weighting = least_squares.fit_weighting(data.first(200), targets, groups, [300, 8, 300])
     assert weighting.shares[1] > 0.7
 
 
-def test_constant_features_and_identical_images_still_fit():
+def test_features_that_only_recognise_the_group_get_little_weight():
+    random, patients = np.random.default_rng(0), np.arange(600) % 30
+    labels = patients % 2
+    looks = random.normal(size=(30, 200))[patients] + 0.1 * random.normal(size=(600, 200))
+    signs = random.normal(size=(600, 4)) + 1.5 * labels[:, None]
+    images = [replace(p, group=f"p{n}") for p, n in zip(images_of(labels), patients, strict=True)]
+    task = task_in(blobs([1, 1], 0, 0))
+    ridge = ridge_of(np.hstack([looks, signs]).astype("f"), images, [200, 4], task)
+    assert (ridge.out_of_fold.argmax(axis=1) == labels).mean() > 0.88
+
+
+@pytest.mark.parametrize("group_count", [1, 2, 12])
+def test_constant_features_and_identical_images_still_fit(group_count):
     data = blobs([6, 6], 0, 0, (4, 50))
-    same = replace(data, take=lambda indices: np.ones((len(indices), 54), "f"))
+    images = [replace(image, group=f"p{n % group_count}") for n, image in enumerate(data.images)]
+    same = replace(data, images=images, take=lambda indices: np.ones((len(indices), 54), "f"))
     assert np.isfinite(fit_ridge(same, same, task_in(data), None).out_of_fold).all()
 
 
