@@ -242,6 +242,19 @@ def test_the_gate_fails_a_worse_model_and_passes_an_equal_one(vision):
 
 
 @pytest.mark.slow
+def test_a_fresh_clone_reads_another_revisions_predictions_from_the_remote(vision, tmp_path):
+    remote = ("remote", "add", "--local", "--default", "store", tmp_path / "store")
+    vision.run("dvc", *remote)
+    vision.run("dvc", "push", "--all-commits", "evaluate")
+    vision.run("git", "clone", vision.root.parent, tmp_path / "clone")
+    clone = Project(tmp_path / "clone/vision")
+    with pytest.raises(ScenepipeError, match="predictions of HEAD are not here"):
+        compared(clone, "HEAD", "HEAD")
+    clone.run("dvc", *remote)
+    assert compared(clone, "origin/HEAD", "HEAD", "--fail-if-worse", "0").exit_code == 0
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("option", "name"), [("validation", "validation"), ("folds", "cross_validation")]
 )
