@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,10 +67,13 @@ class Service:
 
     def explain(self, upload: Upload, class_name: str | None) -> Drawing:
         try:
-            # The heat map's own decoding knows no limit of the server's.
-            replace(self._preprocess, image_size=HEAT_MAP_SIDE)(upload.data, self._share)
             heat_map = draw_heat_map(
-                self._classifier, upload.data, class_name, HEAT_MAP_SIDE, HEAT_MAP_CELLS
+                self._classifier,
+                upload.data,
+                class_name,
+                HEAT_MAP_SIDE,
+                HEAT_MAP_CELLS,
+                self._share,
             )
         except PictureError as error:
             raise HTTPException(*self._refusal(error)) from None

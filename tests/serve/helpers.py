@@ -29,10 +29,10 @@ def client_of(url):
 
 
 @contextmanager
-def serving(service=None, token=None, **limits):
+def serving(service=None, token=None, port=0, **limits):
     """In this process. Gives a client."""
     server = server_for(create_app(service or Service(MODEL, Limits(**limits)), Token(token)))
-    with listen(0) as listener, client_of(address(listener)) as client:
+    with listen(port) as listener, client_of(address(listener)) as client:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:

@@ -5,6 +5,7 @@ import io
 import json
 import signal
 import sys
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from scenepipe import Classifier
-from scenepipe.serve import schema
+from scenepipe.serve import schema, service
+from scenepipe.serve.limits import Limits
 from scenepipe.web.running import listen
 from tests.project import ROOT, Project
 from tests.serve.helpers import (
@@ -196,6 +198,14 @@ def test_the_token_guards_all_that_is_the_models(monkeypatch):
         assert client.post("/predict", content=DISC, headers=headers).status_code == 200
         assert "classes" in client.get("/health", headers=headers).json()
         assert "secret" not in client.get("/docs").text + client.get("/openapi.json").text
+
+
+@pytest.mark.parametrize(("cores", "sessions"), [(1, 1), (2, 2)])
+def test_only_several_cores_get_a_second_session(monkeypatch, cores, sessions):
+    monkeypatch.setattr(service, "cores", lambda: cores)
+    monkeypatch.setattr(service, "Classifier", built := Mock(wraps=Classifier))
+    service.Service(MODEL, Limits())
+    assert built.call_count == sessions
 
 
 def test_what_stops_the_start_is_named():

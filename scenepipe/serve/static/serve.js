@@ -72,7 +72,8 @@ async function classify(given) {
   $("images").replaceChildren(...tiles);
   $("images").hidden = taken.length < 2;
   $("result").hidden = true;
-  $("problem").textContent = "";
+  const tooMany = `This page takes the first ${MAX_IMAGES} of these ${given.length} files. The command scenepipe predict takes them all.`;
+  $("problem").textContent = taken.length < given.length ? tooMany : "";
 
   let answered = 0;
   for (const [index, image] of taken.entries()) {
@@ -87,9 +88,7 @@ async function classify(given) {
       if (taken.length === 1) $("problem").textContent = `${image.name}: ${error.message}`;
     }
   }
-  const summary = [`Answered ${answered} of ${given.length} files.`];
-  if (taken.length < given.length) summary.push(`This page takes the first ${MAX_IMAGES}; scenepipe predict takes them all.`);
-  $("progress").textContent = given.length > 1 ? summary.join(" ") : "";
+  $("progress").textContent = given.length > 1 ? `Answered ${answered} of ${given.length} files.` : "";
 }
 
 function imageTile({ name, file }) {
