@@ -1,35 +1,40 @@
+"""The report of real runs, in Chromium."""
+
 import re
 import shutil
-from contextlib import chdir
+import sys
+from collections import Counter
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 from PIL import Image
 
 from scenepipe.core import paths
-from scenepipe.core.records import ClassScore, ConfusionCell, Scored, one_label
+from scenepipe.core.records import ClassScore, ConfusionCell, Scored, SplitName, one_label
+from scenepipe.evaluation.external import ExternalResult, Notes
 from scenepipe.evaluation.scores import score_split
 from scenepipe.images.params import project_source
 from scenepipe.inference.classifier import Classifier
 from scenepipe.inference.session import Outcome
 from scenepipe.report.charts import result_charts
-from scenepipe.report.external import external_page
 from scenepipe.report.figures import draw_figures
-from scenepipe.report.findings import findings
-from scenepipe.report.project import ProjectPage
+from scenepipe.report.findings import result_findings
+from scenepipe.report.page import ProjectPage
+from scenepipe.report.report import external_page
+from scenepipe.report.results import ScoredSplit
 from scenepipe.report.run import Run
-from scenepipe.report.scored_split import ScoredSplit
 from tests import chromium
 from tests.drawing import write, write_shapes
 from tests.project import FINISH, MODEL, PREPARE, Project
-from tests.report.helpers import KINDS, PAGE
+from tests.report.helpers import KINDS, PAGE, TINY
 
 pytestmark = pytest.mark.slow
 
 browser = chromium.browser
+JARGON = r"\b(?:pictures?|pilot|squash|least sure|drawn sample|head|copies|sources)\b"
 TEST_ANSWERS = "data/05_model_output/test_predictions.csv"
 
 
@@ -62,8 +67,11 @@ def opened(browser, reported):
 
 
 def loaded(project):
-    with chdir(project.root):
-        return ProjectPage.of(Run.load(Path()), [])
+    return ProjectPage.of(Run.load(project.root), [])
+
+
+def copied(project, tmp_path):
+    return Project(shutil.copytree(project.root, tmp_path / "project"))
 
 
 def said(page):
@@ -85,7 +93,8 @@ def test_the_page_fits_a_phone_and_names_stay_text(reported, opened, kind):
     page = opened(kind, 320)
     text = page.inner_text("main")
     assert all(name in text for name in reported(kind).card["classes"])
-    assert "{features} ({features_reason})".format(**reported(kind).card) in text
+    assert reported(kind).card["features_reason"] in text
+    assert not re.findall(JARGON, page.text_content("main"), re.IGNORECASE)
     assert (page.locator("script").count(), page.locator("i").count()) == (1, 0)
     page.evaluate("document.querySelectorAll('details').forEach(more => more.open = true)")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
@@ -95,16 +104,18 @@ def test_the_page_fits_a_phone_and_names_stay_text(reported, opened, kind):
 
     targets = page.locator("a").evaluate_all("all => all.map(link => link.hash)")
     assert all(page.locator(target).count() == 1 for target in set(targets))
-    assert page.locator("#findings li:not(:has(a))").count() == 0
-    page.locator("#findings a").last.click()
-    page.wait_for_selector("nav [aria-current=true]:not([href='#result'])")
+    for link in page.locator("#findings a").all():
+        link.click()
+        assert 0 <= page.locator(link.get_attribute("href")).bounding_box()["y"] < 800
+    page.get_by_role("link", name="Training").click()
+    page.wait_for_selector("nav [aria-current=true][href='#training']")
     assert page.locator("nav").bounding_box()["y"] == 0
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_figures_exist_and_only_the_sample_is_called_one(reported, kind):
     project = reported(kind)
-    assert ("drawn sample" in (project / PAGE).read_text("utf-8")) == (kind == "sample")
+    assert ("synthetic" in (project / PAGE).read_text("utf-8")) == (kind == "sample")
     assert (project / PAGE).stat().st_size < 10_000_000
     figures = list((project / PAGE).parent.glob("*.png"))
     assert len(figures) == 9
@@ -115,7 +126,6 @@ def test_figures_exist_and_only_the_sample_is_called_one(reported, kind):
 
 def test_the_sample_is_neither_easy_nor_written_over_a_users_images(reported, tmp_path):
     assert 0.5 < reported("sample").metrics["test"]["accuracy"] < 0.97
-    assert "drawn sample" in reported("sample").alone("evaluate")
     project = Project(tmp_path / "project")
     write(project.root, "data/01_raw/mine/a.jpg")
     assert "set data.source in params.yaml" in project.alone("sample")
@@ -133,11 +143,45 @@ def test_every_mistake_is_behind_its_cell(reported, opened):
     page, answers = opened("sample"), reported("sample").table(TEST_ANSWERS)
     wrong = [row for row in answers if row["actual"] != row["predicted"]]
     for actual, predicted in {(row["actual"], row["predicted"]) for row in wrong}:
-        page.get_by_role("button", name=f"of {actual} called {predicted}").click()
+        page.get_by_role("button", name=f"of {actual} predicted as {predicted}").click()
         shown = page.locator(".panels section:visible small").all_text_contents()
         own = [row for row in wrong if (row["actual"], row["predicted"]) == (actual, predicted)]
         assert sorted(shown) == sorted(row["file_path"] for row in own)
     assert wrong
+
+
+@pytest.mark.parametrize("width", [320, 1280])
+def test_a_findings_link_opens_the_images_that_it_speaks_of(opened, width):
+    page = opened("sample", width)
+    about_pairs = page.locator("#findings li", has_text="is predicted as").all()
+    for finding in [*about_pairs, *about_pairs]:
+        said = re.match(r"(“.*”) is (predicted as “.*”) for (\d+ images?)", finding.inner_text())
+        page.locator(".matrix button").first.click()
+        finding.get_by_role("link").click()
+        heading = page.locator(".panels section:visible h3")
+        assert heading.inner_text() == "{} {}: {}".format(*said.groups())
+        assert 0 < heading.bounding_box()["y"] < 400
+    assert len(about_pairs) == 2
+
+
+@pytest.mark.parametrize("kind", ["sample", "multi_label"])
+def test_an_enlarged_image_has_its_label_its_prediction_and_its_position(reported, opened, kind):
+    page, scored = opened(kind), loaded(reported(kind)).results.detailed
+    galleries = page.locator(".panels .gallery:has(.photo):visible, #mistakes > .gallery").all()
+    for gallery in galleries:
+        gallery.locator(".photo").first.click()
+        total = int(gallery.get_attribute("data-total"))
+        for place in range(1, min(total, 3) + 1):
+            row = scored.by_path[page.inner_text("dialog small")]
+            caption = page.inner_text("dialog")
+            assert (
+                f"Label: {row.actual or 'none'}\nPredicted: {row.predicted or 'none'} (" in caption
+            )
+            assert page.inner_text("dialog output").startswith(f"{place} of {total}")
+            page.keyboard.press("ArrowRight")
+        page.keyboard.press("Escape")
+    assert total == len(scored.mistakes)
+    assert len(galleries) > 1
 
 
 def test_a_keyboard_chooses_a_cell_and_enlarges_its_images(opened):
@@ -159,7 +203,7 @@ def test_a_keyboard_chooses_a_cell_and_enlarges_its_images(opened):
     assert page.locator(":focus img").get_attribute("alt") == first
 
 
-def test_several_labels_show_misses_false_alarms_and_doubted_labels(reported, opened):
+def test_a_multi_label_report_shows_every_miss_and_false_alarm(reported, opened):
     project, page = reported("multi_label"), opened("multi_label")
     assert f"{project.metrics['test']['map']:.1%}" in page.inner_text(".scores div")
     assert page.locator(".matrix").count() == 0
@@ -172,13 +216,37 @@ def test_several_labels_show_misses_false_alarms_and_doubted_labels(reported, op
         page.get_by_role("button", name=name, exact=True).first.click()
         shown = page.locator(".panels section:visible small").all_text_contents()
         assert shown == [row["file_path"] for row in errors if row["class_name"] == name]
-    assert errors
+        assert len(shown) == int(numbers[1]) + int(numbers[2])
+    assert len(errors) > 8
     thresholds = {row[0]: float(row[-2]) for row in rows_of(page, "#classes")}
     expected = dict(zip(project.card["classes"], project.card["thresholds"], strict=True))
     assert thresholds == pytest.approx(expected, abs=6e-4)
-    suspects = page.text_content("#labels")
-    assert "missing: disc" in suspects
-    assert "wrong: disc" in suspects
+    assert "Baseline mean average precision" in page.inner_text(".scores")
+
+
+def test_multi_label_calibration_is_of_the_confidence_that_the_page_defines(reported, opened):
+    project, text = reported("multi_label"), opened("multi_label").inner_text("#confidence")
+    rows = paths.SCORED[SplitName.TEST].read(project.root)
+    gaps = np.zeros(16)
+    for row in rows:
+        gaps[int(np.ceil(15 * row.confidence))] += row.confidence - row.right
+    assert f"from the dashed line, is {np.abs(gaps).sum() / len(rows):.3f}." in text
+    assert f"single labels it is {project.metrics['test']['ece']:.3f}" in text
+
+
+def test_a_wrong_predictions_heat_map_is_of_the_label_that_is_wrong(reported, opened):
+    scored, page = loaded(reported("multi_label")).results.detailed, opened("multi_label")
+    captions, wrong = page.locator("#heat-maps figcaption"), 0
+    for caption in captions.all():
+        row, mapped = (
+            scored.by_path[caption.locator("small").inner_text()],
+            caption.locator(".mapped"),
+        )
+        differences = set(row.labels) ^ set(row.answer)
+        assert mapped.inner_text() in (differences or row.labels)
+        wrong += bool(differences)
+    assert 0 < wrong < captions.count()
+    assert captions.filter(has_text="brightest part").count() >= 2
 
 
 def test_folds_lead_and_the_test_set_stands_beside_them(reported, opened):
@@ -187,7 +255,7 @@ def test_folds_lead_and_the_test_set_stands_beside_them(reported, opened):
     for card, name in zip(cards, ("cross_validation", "test"), strict=False):
         assert "{accuracy_low:.1%} to {accuracy_high:.1%}".format(**metrics[name]) in card
     assert cards[0].startswith("Cross-validation accuracy")
-    assert "on 5 images from 4 independent sources" in cards[1]
+    assert "on 5 images from 4 groups" in cards[1]
     assert "On its 4 distinct images" in page.inner_text("#result")
     assert "Measured on the folds" in page.inner_text("#confidence")
 
@@ -198,31 +266,93 @@ def test_a_study_without_a_test_set_has_the_figures_for_a_paper(reported, opened
     for name in ("sensitivity", "specificity"):
         value, low, high = (scores[name + end] for end in ("", "_low", "_high"))
         assert table[name.capitalize()] == f"{value:.1%} ({low:.1%} to {high:.1%})"
-    assert int(table["True positives"]) / 30 == pytest.approx(scores["sensitivity"], abs=1e-5)
+    found, missed = int(table["True positives"]), int(table["False negatives"])
+    assert found / (found + missed) == pytest.approx(scores["sensitivity"], abs=1e-5)
     curves = page.inner_text("#curves")
     assert f"from a probability of {project.card['thresholds'][0]:.3g}" in curves
     assert f"ill AUC {scores['roc_auc']:.3f}" in curves
-    assert "unlabelled set are unlike the training images: 4 of 4" in page.inner_text("#findings")
-    assert page.locator("#unfamiliar img").count() == 4
+
+
+def test_unfamiliar_images_are_a_finding_with_a_sample_that_ignores_their_paths(reported, opened):
+    page, project = opened("study"), reported("study")
+    flagged = [row for row in paths.PREDICTIONS.read(project.root) if row.unfamiliar]
+    assert f"unlike the training images: {len(flagged)} of 20" in page.inner_text("#findings")
+    assert page.locator("#unfamiliar img").count() == 12 < len(flagged)
+    [(_, shown)] = loaded(project).unfamiliar
+    assert set(shown) != set(sorted(flagged, key=lambda row: row.file_path)[:12])
+
+
+def test_no_patient_is_named_in_a_path_a_reason_or_a_notice(reported, opened):
+    project, page = reported("study"), opened("study")
+    html = re.sub(r"base64,[^\"]*", "", (project / PAGE).read_text("utf-8"))
+    assert "smith" not in html.lower()
+    assert "Skipped: " in page.inner_text("#data")
+    known = {f"image-{image.sha256[:12]}" for image in loaded(project).images}
+    assert set() < set(page.locator("figcaption small").all_text_contents()) <= known
 
 
 def test_scores_of_validation_alone_are_called_optimistic(reported, tmp_path):
-    project = Project(shutil.copytree(reported("many_classes").root, tmp_path / "project"))
-    with chdir(project.root):
-        paths.SCORED["test"].write(Path(), [])
+    project = copied(reported("many_classes"), tmp_path)
+    paths.SCORED["test"].write(project.root, [])
     assert "optimistic" in (project.stages("report") / PAGE).read_text("utf-8")
 
 
-def test_counts_agree_and_copies_come_whole_with_their_reason(reported, opened):
+def test_a_model_that_always_names_one_class_is_said_to_be_no_better(reported, opened):
+    assert "better than always" not in opened("sample").inner_text("main")
+    project = reported("two_classes")
+    classifier, images = Classifier.load(project / MODEL), paths.SPLIT.read(project.root)
+    outcome = Outcome(np.array([0.9, 0.1], np.float32), np.array([True, False]))
+    result = score_split(classifier.description, [(image, outcome) for image in images])
+    external = ExternalResult(result, Notes(), project_source(project.root), images)
+    (project / "constant.html").write_bytes(external_page(external, classifier))
+    shown = opened("two_classes", file="constant.html").locator("#result .notice").first
+    assert "The model is no better than always" in shown.inner_text()
+
+
+@pytest.mark.parametrize(
+    ("kind", "caption"), [("many_classes", "Suggested: "), ("multi_label", "(Add|Remove): disc")]
+)
+def test_only_labels_that_are_likelier_wrong_than_right_are_called_suspect(
+    reported, opened, tmp_path, kind, caption
+):
+    project = copied(reported(kind), tmp_path)
+    ranked = paths.SUSPECTS.read(project.root)
+    flagged = [replace(row, suspect=place in (1, 2, 4)) for place, row in enumerate(ranked)]
+    paths.SUSPECTS.write(project.root, flagged)
+    page = opened(kind, file=project.stages("report") / PAGE)
+    for section in ("#findings", "#suspects"):
+        assert "labels of 3 images" in page.inner_text(section)
+    shown = page.locator("#suspects small").all_text_contents()
+    assert shown == [row.file_path for row in flagged if row.suspect]
+    assert re.search(caption, page.inner_text("#suspects"))
+
+
+def test_duplicates_come_whole_with_their_reason_and_conflicts_come_first(reported, opened):
     page, project = opened("many_classes"), reported("many_classes")
-    suspects = f"doubts the labels of {len(project.table(paths.SUSPECTS.path)):,} images"
-    assert suspects in page.inner_text("#findings")
-    assert suspects in page.inner_text("#labels")
-    assert re.search(r"24 of \d+ are here. scenepipe review", page.inner_text("#labels"))
-    assert "1 set of copies or versions, with 3 files" in page.inner_text("#data")
-    [reason] = {row["reason"] for row in project.table(paths.SPLIT.path)} - {""}
-    assert reason in page.inner_text(".copies")
-    assert page.locator(".copies img").count() == 3
+    conflicts, others = page.locator(".duplicates").all()
+    shown = set(conflicts.locator("small").all_text_contents())
+    assert shown == {"train/$a_$/conflict.jpg", "train/<b>x/disc0.jpg"}
+    assert "3 identical files" in others.inner_text()
+    for reason in {row["reason"] for row in project.table(paths.SPLIT.path)}:
+        assert reason in page.text_content("#data")
+    assert "In 1 set of duplicates" in page.inner_text("#findings")
+
+
+def test_what_a_stage_did_is_a_note_and_no_finding(reported, opened):
+    page, run = opened("many_classes"), loaded(reported("many_classes")).run
+    findings, notes = (page.inner_text(part) for part in ("#findings", "#notes"))
+    for notice in (each.replace("`", "") for each in run.split_notices + run.summary.notices):
+        assert (notice in findings, notice in notes) == (False, True)
+    assert run.split_notices
+
+
+def test_drawing_leaves_the_callers_matplotlib_alone_and_ignores_its_style(reported, tmp_path):
+    project, figure = copied(reported("two_classes"), tmp_path), paths.FIGURES / "loss.png"
+    with matplotlib.rc_context({"axes.facecolor": "black", "font.size": 30}):
+        before = dict.copy(matplotlib.rcParams)  # Reading `backend` would choose one.
+        project.stages("report")
+        assert dict.copy(matplotlib.rcParams) == before
+    assert project.bytes(figure) == reported("two_classes").bytes(figure)
 
 
 def test_tables_follow_the_order_of_classes_where_their_numbers_tie(reported, opened):
@@ -239,17 +369,20 @@ def test_tables_follow_the_order_of_classes_where_their_numbers_tie(reported, op
         assert confidence[row["class_name"]] == expected
 
 
-@pytest.mark.parametrize(("kind", "data"), [("two_classes", "test"), ("multi_label", "")])
+@pytest.mark.parametrize(("kind", "data"), [("two_classes", "test"), ("study", "")])
 def test_evaluate_writes_the_shared_sections(reported, opened, kind, data):
     project = reported(kind)
     elsewhere = Project(project.root.parent)
-    command = "evaluate", project / MODEL, f"photos/{data}", "--report", project / "outside.html"
-    elsewhere.run("scenepipe", *command)
-    page = opened(kind, 320, "outside.html")
+    # Away from its project, the model's own training images are scored too.
+    model = shutil.copy(project / MODEL, elsewhere / "model.onnx")
+    command = "evaluate", model, f"photos/{data}", "--report", project / "external.html"
+    elsewhere.run(sys.executable, "-m", "scenepipe", *command)
+    page = opened(kind, 320, "external.html")
     sections = page.locator("main > section").evaluate_all("all => all.map(part => part.id)")
-    assert {"classes", "mistakes", "curves", "confidence", "heat"} <= set(sections)
-    assert not {"labels", "data", "training"} & set(sections)
-    assert "scenepipe review" not in page.text_content("main")
+    assert {"classes", "mistakes", "curves", "confidence", "heat-maps"} <= set(sections)
+    assert not {"suspects", "data", "training"} & set(sections)
+    assert page.inner_text(".scores div").startswith("External test accuracy")
+    assert not re.findall("scenepipe review|smith", page.text_content("main"), re.IGNORECASE)
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
 
@@ -259,16 +392,16 @@ def test_evaluate_writes_the_shared_sections(reported, opened, kind, data):
 )
 def test_data_without_a_positive_image_still_gets_its_page(reported, kind, labels, decision):
     project = reported(kind)
-    with chdir(project.root):
-        classifier, source = Classifier.load(MODEL), project_source(Path())
-        images = [row for row in paths.SPLIT.read(Path()) if row.labels == labels]
+    classifier = Classifier.load(project / MODEL)
+    images = [row for row in paths.SPLIT.read(project.root) if row.labels == labels]
     outcome = Outcome(np.full(len(decision), 0.5, np.float32), np.array(decision))
     result = score_split(classifier.description, [(image, outcome) for image in images])
-    assert b"A curve needs images with and without" in external_page(result, classifier, source, [])
+    external = ExternalResult(result, Notes(), project_source(project.root), images)
+    assert b"A curve needs images with and without" in external_page(external, classifier)
 
     page = loaded(project)
     scored = ScoredSplit("test", result.scores, result.predictions)
-    results = replace(page.results, sets=[scored], per_class=result.per_class, curves=[])
+    results = replace(page.results, splits=[scored], per_class=result.per_class, curves=[])
     charts = result_charts(results, page.thresholds)
     figures = draw_figures(results, charts, [("a", np.zeros((4, 4, 3), np.uint8))], "")
     assert all(png.startswith(b"\x89PNG") for png in figures.values())
@@ -276,12 +409,14 @@ def test_data_without_a_positive_image_still_gets_its_page(reported, kind, label
 
 def test_findings_follow_from_the_numbers(reported):
     page, awkward = loaded(reported("sample")), said(loaded(reported("two_classes")))
-    for words in ("Too few training images", "Files skipped as unusable: 1", "excluded"):
+    for words in ("Too small to learn", "Too small to score", "1 file of the source could not"):
         assert (words in awkward, words in said(page)) == (True, False)
-    run, confusion = page.run, page.results.detailed.confusion
-    (first, second), count = page.results.confused_pairs[0]
-    assert count == confusion[first, second] + confusion[second, first]
-    assert f"“{first}” and “{second}” are confused {count} times" in said(page)
+    run, scored = page.run, page.results.detailed
+    first, second = scored.confused_pairs[0]
+    count, reverse = scored.confusion[first, second], scored.confusion[second, first]
+    assert f"“{second}” for {count} images, and the reverse for {reverse}." in said(page)
+    pairs = Counter(frozenset((row.actual, row.predicted)) for row in scored.mistakes)
+    assert count + reverse == max(pairs.values())
     run.card = replace(run.card, advice="Try fine-tuning.")
     assert "Try fine-tuning." in said(page)
     for losses, overfits in (([1, 0.5, 0.6, 0.9], True), ([1, 0.5, 0.5, 0.51], False)):
@@ -315,9 +450,9 @@ def test_a_class_whose_confidence_is_clearly_not_its_precision_is_named(
         Scored(str(n), str(n), rare if n < right else other, rare, 0.8, n * groups // answers)
         for n in range(answers)
     ]
-    results.sets = [ScoredSplit("test", results.lead.scores, rows)]
+    results.splits = [ScoredSplit("test", results.lead.scores, rows)]
     results.per_class = [ClassScore(*rare, 1, right / answers, 1, 1, right, confidence=0.8)]
-    text = "\n".join(finding.text for finding in findings(results, []))
+    text = "\n".join(finding.text for finding in result_findings(results, []))
     named = re.findall(r"“(.*)” \(80% confident on average, (.*) right", text)
     assert named == ([(*rare, "44%")] if found else [])
 
@@ -326,10 +461,9 @@ def test_names_stay_text_in_dvcs_plots(project, browser):
     names = ["</script><h1>", "</SCRIPT\t><h1>", "<!--<script>", "<{refresh_tag}/script><h1>"]
     names += ["<\u2060/script>", "<unk>", "{plot_divs}", '"];alert(1);//', "a\u2028b\\"]
     scores = [ClassScore(name, 1, 1, 1, 1, 1) for name in names]
-    with chdir(project.root):
-        paths.PER_CLASS.write(Path(), scores)
-        paths.CONFUSION.write(Path(), (ConfusionCell(name, name, 1) for name in names))
-        assert paths.PER_CLASS.read(Path()) == scores
+    paths.PER_CLASS.write(project.root, scores)
+    paths.CONFUSION.write(project.root, (ConfusionCell(name, name, 1) for name in names))
+    assert paths.PER_CLASS.read(project.root) == scores
     assert "<unk>" in {row["class_name"] for row in project.table("reports/per_class.csv")}
     project.run("dvc", "plots", "show", "reports/per_class.csv", "reports/confusion.csv")
 
@@ -348,7 +482,7 @@ def test_names_stay_text_in_dvcs_plots(project, browser):
 
 def test_a_pasted_suspect_is_corrected_and_test_corrections_are_stated(tmp_path, photos):
     wrong = (write_shapes(photos) / "train/disc/disc0.jpg").rename(photos / "train/square/=x.jpg")
-    project = Project(tmp_path / "project", photos).stages(*PREPARE, "audit")
+    project = Project(tmp_path / "project", photos, **TINY).stages(*PREPARE, "audit")
     worst = (project / "data/06_reporting/label_issues.csv").read_text().splitlines()[1]
     assert worst.startswith("train/square/=x.jpg,square,disc,")
     assert project.split()["train/square/=x.jpg"]["class_name"] == "square"

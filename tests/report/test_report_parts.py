@@ -8,13 +8,10 @@ from PIL import Image
 
 from scenepipe.core.records import Answer, Scored, one_label
 from scenepipe.report.charts import Axis
-from scenepipe.report.findings import Familiarity
-from scenepipe.report.gallery import MOST_BYTES, small_jpeg
-from scenepipe.report.scored_split import ScoredSplit
-from scenepipe.report.selection import shared_fairly
+from scenepipe.report.findings import OodFlags
+from scenepipe.report.gallery import MOST_BYTES, shared_fairly, small_jpeg
+from scenepipe.report.results import ScoredSplit
 from scenepipe.report.thresholds import Thresholds
-
-pytestmark = pytest.mark.slow
 
 CAT, DOG = one_label("cat"), one_label("dog")
 
@@ -76,7 +73,7 @@ def test_an_axis_holds_its_values_between_a_few_different_ticks(values):
 )
 def test_the_usual_few_unfamiliar_images_are_no_finding(flagged, images, unusual):
     answers = [Answer("", CAT, 1, number < flagged) for number in range(images)]
-    assert Familiarity("", answers).unusual == unusual
+    assert OodFlags("", "", answers).unusual == unusual
 
 
 def test_even_noise_makes_a_small_thumbnail():
