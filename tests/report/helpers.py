@@ -1,4 +1,4 @@
-"""Projects whose reports differ in kind. All but the sample have a tiny backbone."""
+"""Projects whose reports differ in kind. Where any model will do, the backbone is tiny."""
 
 import json
 
@@ -57,7 +57,7 @@ def study(root):
         "train__operating_point__class_name": "ill",
         "train__operating_point__sensitivity": 0.9,
     }
-    return Project(root / "project", photos, **TINY, **params)
+    return Project(root / "project", photos, **params)
 
 
 def multi_label(root):

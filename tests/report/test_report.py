@@ -256,7 +256,7 @@ def test_folds_lead_and_the_test_set_stands_beside_them(reported, opened):
         assert "{accuracy_low:.1%} to {accuracy_high:.1%}".format(**metrics[name]) in card
     assert cards[0].startswith("Cross-validation accuracy")
     assert "on 5 images from 4 groups" in cards[1]
-    assert "On its 4 distinct images" in page.inner_text("#result")
+    assert "On the 4 distinct images" in page.inner_text("#result")
     assert "Measured on the folds" in page.inner_text("#confidence")
 
 
@@ -408,7 +408,7 @@ def test_data_without_a_positive_image_still_gets_its_page(reported, kind, label
 
 
 def test_findings_follow_from_the_numbers(reported):
-    page, awkward = loaded(reported("sample")), said(loaded(reported("two_classes")))
+    page, awkward = loaded(reported("sample")), said(loaded(reported("many_classes")))
     for words in ("Too small to learn", "Too small to score", "1 file of the source could not"):
         assert (words in awkward, words in said(page)) == (True, False)
     run, scored = page.run, page.results.detailed
