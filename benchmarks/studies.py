@@ -3,6 +3,7 @@
 import io
 from contextlib import chdir, redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
@@ -24,18 +25,19 @@ SAMPLES, SIZE, POOL = 20, 200, 4200
 
 def _study(sample: Dataset, outside: Dataset) -> tuple[float, float, float]:
     """The accuracy by folds, on the sample's test set, and of the same model on outside photos."""
-    from scenepipe.training.cross_validation import answers_for, cross_val_predict
+    from scenepipe.models.device import Hardware
+    from scenepipe.training.cross_validate import cross_val_predict
+    from scenepipe.training.fitting import fit, predict
+    from scenepipe.training.hooks import Hooks
     from scenepipe.training.recipe import TrainParams
-    from scenepipe.training.setting import Setting
 
-    task, params = (
-        task_for(sample.description.task, sample.images),
-        load_params(Path(), "split", SplitParams),
-    )
-    setting = Setting(task, load_params(Path(), "train", TrainParams))
+    task = task_for(sample.description.task, sample.images)
+    params = load_params(Path(), "split", SplitParams)
+    training = load_params(Path(), "train", TrainParams)
+    fit_head = partial(fit, task=task, params=training, hooks=Hooks(), hardware=Hardware())
     rows = split_images([replace(p, copy_id=p.family) for p in sample.images], params, {})
     folds = plan_folds(rows, FoldParams(folds="auto"), params, frozen=True)
-    decided = cross_val_predict(sample, folds, setting)[1]["decision"]
+    decided = cross_val_predict(sample, folds, fit_head)[1]["decision"]
     by_folds = decided[task.targets([row for fold in folds for row in fold.scored])]
 
     train, validation, test = (
@@ -43,7 +45,7 @@ def _study(sample: Dataset, outside: Dataset) -> tuple[float, float, float]:
         for name in (SplitName.TRAIN, SplitName.VALIDATION, SplitName.TEST)
     )
     both = test.joined(outside)
-    right = answers_for(both, train, validation, setting)[1].numpy()[task.targets(both.images)]
+    right = predict(fit_head(train, validation), both)[1].numpy()[task.targets(both.images)]
     return float(by_folds.mean()), right[: len(test)].mean(), right[len(test) :].mean()
 
 

@@ -7,6 +7,7 @@ end to end, which are decoded batch by batch, so memory does not grow with the s
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 
 from scenepipe.core import paths
 from scenepipe.core.files import replacing
+from scenepipe.core.groups import group_ids
 from scenepipe.core.parallel import cores, parallel_map
 from scenepipe.core.records import File, ImageRecord, SplitName, Stored
 from scenepipe.core.tables import Document
@@ -31,14 +33,14 @@ class InputsDescription(Description):
     frozen_parameters: int
     feature_widths: list[int]  # Of the parts of a row of features.
     last_layers: list[int]  # The parts that are a backbone's last layer.
-    harmful_augmentations: list[str]  # Augmentations that the pilot saw change an image's class.
-    # Without a test set, even a whole network is trained again with the validation images.
+    harmful_augmentations: list[str]  # Those that a linear probe saw change an image's class.
+    # Without a test set, even a network on pixels is trained again with the validation images.
     learns_everything: bool = False
 
     @property
     def last_columns(self) -> Indices:
         ends = np.cumsum([0, *self.feature_widths])
-        return np.concatenate([np.arange(ends[tap], ends[tap + 1]) for tap in self.last_layers])
+        return np.concatenate([np.arange(ends[part], ends[part + 1]) for part in self.last_layers])
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class Dataset:
     @property
     def frozen(self) -> bool:
         return self.description.frozen
+
+    @cached_property
+    def groups(self) -> Indices:
+        return np.array(group_ids(self.images), np.int64)
 
     def first(self, count: int) -> NDArray[Any]:
         return self.take(np.arange(min(count, len(self))))

@@ -31,6 +31,7 @@ class Hardware:
     device: str = "cpu"
     dtype: torch.dtype = torch.float32
     world: World = field(default_factory=World)
+    channels_last: bool = True
 
     def __str__(self) -> str:
         return f"{describe_device(self.device)}, {str(self.dtype).removeprefix('torch.')}"
@@ -41,7 +42,8 @@ class Hardware:
 
     def place(self, network: nn.Module) -> nn.Module:
         # channels_last is faster, but MPS has given wrong results with it.
-        layout = torch.contiguous_format if self.device == "mps" else torch.channels_last
+        fast = self.channels_last and self.device != "mps"
+        layout = torch.channels_last if fast else torch.contiguous_format
         return network.to(self.device, memory_format=layout)  # type: ignore[call-overload]
 
 
@@ -115,7 +117,7 @@ def trusted(wanted: Hardware, network: nn.Module, inputs: Tensor, training: bool
     """`wanted` if it computes what the CPU does; or else it in fp32; or else the CPU."""
     if wanted.device == "cpu":
         return wanted
-    cpu = Hardware(world=wanted.world)
+    cpu = Hardware(world=wanted.world, channels_last=wanted.channels_last)
     expected = _trial(cpu, network, inputs, training)
     for hardware in dict.fromkeys([wanted, replace(wanted, dtype=torch.float32)]):
         try:
@@ -125,7 +127,7 @@ def trusted(wanted: Hardware, network: nn.Module, inputs: Tensor, training: bool
             ):
                 return hardware
             fault = "its results differ from the CPU's"
-        except RuntimeError as error:
+        except (RuntimeError, ScenepipeError) as error:  # A user's network raises the second.
             fault = first_line(error)
         wanted.world.say(f"Not using {hardware} for this model: {fault}.")
     return cpu

@@ -1,4 +1,4 @@
-"""How far an image's embedding lies from those of the training images, and how far is too far.
+"""Out-of-distribution (OOD) detection: how far an embedding lies from the training images'.
 
 The distance is Mahalanobis's, under a Gaussian whose covariance keeps its main directions and one
 variance for all the others (probabilistic PCA). It reads no labels, so its size is the same for any
@@ -14,15 +14,15 @@ import torch
 from torch import Tensor, nn
 
 from scenepipe.core.records import ImageRecord, Labels
-from scenepipe.data.dataset import Indices, InputsDescription
+from scenepipe.data.dataset import Dataset, Indices
 
 DIRECTIONS, IMAGES_FOR_A_DIRECTION = 64, 4
 PRIOR_IMAGES = 5  # A feature that hardly varied in training must not explode where it does.
 LONG, TINY = 0.9, 1e-6  # A quantile of the embeddings' lengths, and a floor for divisors.
 FOLDS = 4
 FLAGGED_SHARE = 0.042  # Far enough under 5% that a test set seldom shows more by chance.
-SPARE_IMAGES = 3  # The threshold is a third higher for nine images, and 1% for 300.
-MEDIAN_LEEWAY = 0.5  # For one image: over twice the relative standard error of a median.
+SPARE_GROUPS = 3  # The threshold is a third higher for nine groups, and 1% for 300.
+MEDIAN_LEEWAY = 0.5  # For one group: over twice the relative standard error of a median.
 MAX_WIDENING = 1.4
 LEARNT_ROOM = 1.1  # A network that has learnt from validation puts its edge about 6% too near.
 
@@ -43,7 +43,7 @@ class Distance(nn.Module):
         variance = centred.square().mean(0)
         variance = variance.lerp(variance.mean(), PRIOR_IMAGES / (count + PRIOR_IMAGES))
         deviation = variance.sqrt().clamp(min=TINY)
-        # Steady features get more than their equal share, since strangers show most in them.
+        # Steady features get more than their equal share, since OOD images show most in them.
         deviation *= (deviation / deviation.mean()).sqrt()
         self.register_buffer("mean", mean)
         self.register_buffer("deviation", deviation)
@@ -76,7 +76,7 @@ def _main_directions(values: Tensor) -> Tensor:
     return directions * (1 - other / main.clamp(min=1e-12)).clamp(0, 1).sqrt()
 
 
-class Familiarity(nn.Module):
+class Detector(nn.Module):
     def __init__(self, distance: Distance, threshold: float) -> None:
         super().__init__()
         self.distance, self.threshold = distance, threshold
@@ -87,10 +87,10 @@ class Familiarity(nn.Module):
         return distances, distances > self.threshold
 
 
-def even_sample(images: Sequence[ImageRecord], count: int) -> Indices:
+def stratified_sample(images: Sequence[ImageRecord], count: int) -> Indices:
     """From each class in turn, since a class that is hardly in the sample would look strange.
 
-    Sets are in the order of their content hashes, so each class's first images are random.
+    Splits are in the order of their content hashes, so each class's first images are random.
     """
     seen: Counter[Labels] = Counter()
     turns = []
@@ -100,41 +100,30 @@ def even_sample(images: Sequence[ImageRecord], count: int) -> Indices:
     return np.sort(np.argsort(turns, kind="stable")[:count])
 
 
-def fit_familiarity(
-    training: Tensor,
-    images: Sequence[ImageRecord],
-    validation: Tensor,
-    description: InputsDescription,
-) -> Familiarity:
-    """From the embeddings of training `images`, and of the validation images."""
-    distance = Distance(training)
-    held_out = distance(validation)
-    # A trained network has seen the training images, so no fold holds them out.
-    folded = _folded_distances(training, images) if description.frozen else torch.empty(0)
-    # Folds add many images, but only validation is sure to be of other groups than training.
-    leeway = 1 + MEDIAN_LEEWAY / math.sqrt(len(held_out))
-    if len(folded) and held_out.median() <= leeway * folded.median():
-        held_out = torch.cat([held_out, folded])
-    edge = _edge(held_out)
+def fit_detector(
+    train_embeddings: Tensor, train: Dataset, validation_embeddings: Tensor, validation: Dataset
+) -> Detector:
+    description, distance = train.description, Distance(train_embeddings)
+    held_out, groups = distance(validation_embeddings), len(np.unique(validation.groups))
+    train_groups = np.unique(train.groups, return_inverse=True)[1]
+    # A trained network has seen the training images, so no fold can hold them out.
+    if description.frozen and train_groups.max() > 0:
+        out_of_fold = _out_of_fold_distances(train_embeddings, train_groups % FOLDS)
+        # Folds add many images, but validation lying further off betrays groups that are unknown.
+        if held_out.median() <= (1 + MEDIAN_LEEWAY / math.sqrt(groups)) * out_of_fold.median():
+            held_out = torch.cat([held_out, out_of_fold])
+            groups += int(train_groups.max()) + 1
+    # Where images of this kind end. The fewer groups that show it, the more room they get.
+    edge = (1 + SPARE_GROUPS / groups) * held_out.quantile(1 - FLAGGED_SHARE).item()
     if description.learns_everything and not description.frozen:
         edge *= LEARNT_ROOM
     # Images of other kinds begin about as far off as the origin. Where the training images are
     # much alike that leaves a gap, half of which goes to new cameras and scanners.
-    origin = distance(torch.zeros_like(training[:1])).item()
+    origin = distance(torch.zeros_like(train_embeddings[:1])).item()
     halfway = math.sqrt(edge * origin)
-    return Familiarity(distance, round(min(max(edge, halfway), MAX_WIDENING * edge), 5))
+    return Detector(distance, round(min(max(edge, halfway), MAX_WIDENING * edge), 5))
 
 
-def _folded_distances(embeddings: Tensor, images: Sequence[ImageRecord]) -> Tensor:
-    """Each image's distance from a fit without it, and without its copies and versions."""
-    families = [image.family or image.sha256 for image in images]
-    folds = torch.from_numpy(np.unique(families, return_inverse=True)[1] % FOLDS)
-    parts = [folds == fold for fold in folds.unique()]
-    distances = [Distance(embeddings[~part])(embeddings[part]) for part in parts if not part.all()]
-    return torch.cat(distances) if distances else torch.empty(0)
-
-
-def _edge(distances: Tensor) -> float:
-    """Where familiar images end. The fewer that show it, the more room they get."""
-    margin = 1 + SPARE_IMAGES / len(distances)
-    return margin * distances.quantile(1 - FLAGGED_SHARE).item()
+def _out_of_fold_distances(embeddings: Tensor, folds: Indices) -> Tensor:
+    parts = [torch.from_numpy(folds == fold) for fold in np.unique(folds)]
+    return torch.cat([Distance(embeddings[~part])(embeddings[part]) for part in parts])

@@ -8,7 +8,7 @@ from scenepipe.core.params import Section
 from scenepipe.images.preprocessing import Resize
 from scenepipe.inference.card import Kind
 
-SIMPLE_CNN = "simple_cnn"
+FROM_SCRATCH: tuple[Kind, ...] = "simple_cnn", "custom"  # The names that are no timm model.
 
 
 class WeightsParams(Section):
@@ -35,7 +35,7 @@ class ModelParams(Section):
 
     @property
     def pretrained(self) -> bool:
-        return SIMPLE_CNN not in self.names
+        return not any(name in FROM_SCRATCH for name in self.names)
 
     @property
     def is_frozen(self) -> bool:
@@ -43,19 +43,20 @@ class ModelParams(Section):
 
     @property
     def kind(self) -> Kind:
-        if not self.pretrained:
-            return "simple_cnn"
+        for kind in FROM_SCRATCH:
+            if kind in self.names:
+                return kind
         return "head" if self.is_frozen else "fine_tune"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len(self.names) > 1 and not (self.pretrained and self.is_frozen):
             raise ValueError(
-                "A list in model.name joins frozen, pretrained backbones. Take simple_cnn out of "
-                "it, and set model.frozen to auto."
+                "A list in model.name joins frozen, pretrained backbones. Take simple_cnn and "
+                "custom out of it, and set model.frozen to auto."
             )
         if self.is_frozen and not self.pretrained:
-            raise ValueError("simple_cnn has no weights to freeze. Set model.frozen to auto.")
+            raise ValueError(f"{self.kind} has no weights to freeze. Set model.frozen to auto.")
         if self.mirror and not self.is_frozen:
             raise ValueError(
                 "model.mirror needs a frozen backbone. Use train.augment.flip instead."

@@ -1,6 +1,6 @@
 """What is to be learnt from the labels: targets, loss, calibration and the decision.
 
-A task's scores are registered in `evaluation/scores.py`, so that editing one retrains nothing.
+A task's scores are in `evaluation/`, so that editing one retrains nothing.
 """
 
 from abc import ABC, abstractmethod
@@ -13,19 +13,30 @@ from numpy.typing import NDArray
 
 from scenepipe.core.records import ImageRecord, TaskName, class_list
 from scenepipe.inference.card import Card
-from scenepipe.models.calibration import Calibration, Floats, fit_calibration, softmax
-from scenepipe.models.label_calibration import fit_label_calibration, sigmoid
+from scenepipe.models.calibration import (
+    Calibration,
+    Floats,
+    fit_calibration,
+    fit_label_calibration,
+    sigmoid,
+    softmax,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Targets = NDArray[np.bool_]  # [images, classes]
-IMBALANCE = 3  # Classes within this ratio of each other count as even.
+Groups = NDArray[np.int64]  # A number for each image, as `group_ids` gives them.
+IMBALANCE = 3  # Classes within this ratio of each other count as balanced.
 
 
-def is_uneven(targets: Targets) -> bool:
+def rare_classes(targets: Targets) -> NDArray[np.bool_]:
     counts = targets.sum(axis=0)
-    return bool(counts.max() > IMBALANCE * counts.min())
+    return IMBALANCE * counts < counts.max()
+
+
+def is_imbalanced(targets: Targets) -> bool:
+    return bool(rare_classes(targets).any())
 
 
 @dataclass(frozen=True)
@@ -47,25 +58,33 @@ class Task(ABC):
         """Summed over the images. Targets may be mixtures."""
 
     @abstractmethod
-    def right(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
-        """Whether each image's answer is right."""
+    def correct(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        """Whether each image's answer is correct."""
 
     @abstractmethod
     def prior(self, training: Targets) -> Floats:
         """What the classes' sizes add to their logits."""
 
     @abstractmethod
-    def lift(self, training: Targets, ratio: float) -> Floats:
+    def logit_adjustment(self, training: Targets, ratio: float) -> Floats:
         """What to add to logits to decide as if no class were over `ratio` times another."""
 
     @abstractmethod
     def calibrate(
-        self, logits: Floats, targets: Targets, training: Targets, smoothing: float = 0
+        self,
+        logits: Floats,
+        targets: Targets,
+        training: Targets,
+        smoothing: float = 0,
+        groups: Groups | None = None,
     ) -> Calibration:
-        """From images that the model was not fitted on, for the training images' mix."""
+        """From images that the model was not fitted on, for the training images' mix.
+
+        With `groups`, each group is one piece of evidence. Without them, each image is.
+        """
 
     @abstractmethod
-    def lift_to(self, thresholds: Floats) -> Floats:
+    def adjustment_for(self, thresholds: Floats) -> Floats:
         """What to add to logits to decide by these thresholds."""
 
     @abstractmethod
@@ -76,12 +95,12 @@ class Task(ABC):
         """From 0 to 1: how well each image's probabilities fit its own labels."""
 
     @abstractmethod
-    def outputs(self, logits: "Tensor", lift: "Tensor") -> tuple["Tensor", "Tensor"]:
+    def outputs(self, logits: "Tensor", adjustment: "Tensor") -> tuple["Tensor", "Tensor"]:
         """The probabilities and the decision, as they are traced into the model's file."""
 
     @abstractmethod
     def doubts(self, probabilities: Floats, targets: Targets) -> tuple[Targets, Floats]:
-        """The labels that held-out probabilities suggest, and how strongly they differ."""
+        """The labels that out-of-fold probabilities suggest, and how strongly they differ."""
 
 
 class SingleLabel(Task):
@@ -92,29 +111,35 @@ class SingleLabel(Task):
 
         return cross_entropy(logits, targets, reduction="sum", label_smoothing=smoothing)
 
-    def right(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+    def correct(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         return logits.argmax(1) == targets.argmax(1)
 
     def prior(self, training: Targets) -> Floats:
         logs = np.log(np.maximum(training.sum(axis=0), 1), dtype=np.float32)
         return logs - logs.mean()
 
-    def lift(self, training: Targets, ratio: float) -> Floats:
+    def logit_adjustment(self, training: Targets, ratio: float) -> Floats:
         prior = self.prior(training)
         return np.maximum(prior.max() - np.float32(np.log(ratio)) - prior, 0)
 
     def calibrate(
-        self, logits: Floats, targets: Targets, training: Targets, smoothing: float = 0
+        self,
+        logits: Floats,
+        targets: Targets,
+        training: Targets,
+        smoothing: float = 0,
+        groups: Groups | None = None,
     ) -> Calibration:
+        evidence = len(targets if groups is None else np.unique(groups))
         # A supplied validation set may have another mix of classes.
         weights = targets @ (training.mean(axis=0) / np.maximum(targets.mean(axis=0), 1e-9))
         # Platt's prior: a small set without mistakes does not justify certainty.
-        doubt = max(smoothing, 1 / (len(targets) + 2))
-        soft = (1 - doubt) * targets.astype(np.float32) + doubt / len(self.classes)
-        soft *= (weights / weights.mean())[:, None]
-        return fit_calibration(logits, soft, self.prior(training) * is_uneven(training))
+        doubt = max(smoothing, 1 / (evidence + 2))
+        soft = (1 - doubt) * targets.astype(np.float32) + doubt / targets.shape[1]
+        soft *= (evidence * weights / weights.sum())[:, None]
+        return fit_calibration(logits, soft, self.prior(training) * is_imbalanced(training))
 
-    def lift_to(self, thresholds: Floats) -> Floats:
+    def adjustment_for(self, thresholds: Floats) -> Floats:
         return -np.log(thresholds)
 
     def probabilities(self, logits: Floats) -> Floats:
@@ -123,9 +148,9 @@ class SingleLabel(Task):
     def chances(self, logits: Floats, targets: Targets) -> Floats:
         return softmax(logits)[targets]
 
-    def outputs(self, logits: "Tensor", lift: "Tensor") -> tuple["Tensor", "Tensor"]:
+    def outputs(self, logits: "Tensor", adjustment: "Tensor") -> tuple["Tensor", "Tensor"]:
         columns = logits.new_tensor(range(len(self.classes))).long()
-        return logits.softmax(1), columns == (logits + lift).argmax(1, keepdim=True)
+        return logits.softmax(1), columns == (logits + adjustment).argmax(1, keepdim=True)
 
     def doubts(self, probabilities: Floats, targets: Targets) -> tuple[Targets, Floats]:
         suggested = np.arange(len(self.classes)) == probabilities.argmax(axis=1, keepdims=True)
@@ -143,22 +168,28 @@ class MultiLabel(Task):
         soft = (1 - smoothing) * targets + smoothing / 2
         return binary_cross_entropy_with_logits(logits, soft, reduction="sum")
 
-    def right(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+    def correct(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
         return ((logits > 0) == (targets > 0.5)).all(1)
 
     def prior(self, training: Targets) -> Floats:
         present = training.sum(axis=0) + 0.5
         return np.log(present / (len(training) + 1 - present), dtype=np.float32)
 
-    def lift(self, training: Targets, ratio: float) -> Floats:
+    def logit_adjustment(self, training: Targets, ratio: float) -> Floats:
         return np.zeros(len(self.classes), np.float32)  # Its threshold helps a rare label.
 
     def calibrate(
-        self, logits: Floats, targets: Targets, training: Targets, smoothing: float = 0
+        self,
+        logits: Floats,
+        targets: Targets,
+        training: Targets,
+        smoothing: float = 0,
+        groups: Groups | None = None,
     ) -> Calibration:
-        return fit_label_calibration(logits, targets, self.prior(training))
+        groups = np.arange(len(targets)) if groups is None else groups
+        return fit_label_calibration(logits, targets, self.prior(training), groups)
 
-    def lift_to(self, thresholds: Floats) -> Floats:
+    def adjustment_for(self, thresholds: Floats) -> Floats:
         return np.log(1 / thresholds - 1)
 
     def probabilities(self, logits: Floats) -> Floats:
@@ -170,8 +201,8 @@ class MultiLabel(Task):
         both = (probabilities * targets).sum(axis=1) + none
         return both / (np.maximum(probabilities, targets).sum(axis=1) + none)
 
-    def outputs(self, logits: "Tensor", lift: "Tensor") -> tuple["Tensor", "Tensor"]:
-        return logits.sigmoid(), logits + lift >= 0
+    def outputs(self, logits: "Tensor", adjustment: "Tensor") -> tuple["Tensor", "Tensor"]:
+        return logits.sigmoid(), logits + adjustment >= 0
 
     def doubts(self, probabilities: Floats, targets: Targets) -> tuple[Targets, Floats]:
         return probabilities > 0.5, (2 * np.abs(probabilities - targets) - 1).max(axis=1)

@@ -1,4 +1,4 @@
-"""Random changes to training images. Import this only when needed: torchvision is slow."""
+"""Data augmentation. Import this only when needed: torchvision is slow."""
 
 from collections.abc import Collection
 
@@ -15,7 +15,7 @@ COLOUR_RANGE = 0.15
 MIXUP_ALPHA = 0.1
 
 
-def changed(pixels: Pixels, parts: Collection[str], random: np.random.Generator) -> Pixels:
+def augmented(pixels: Pixels, parts: Collection[str], random: np.random.Generator) -> Pixels:
     """One [H, W, 3] image. torchvision's classes would draw once for a whole batch."""
     image, side = torch.from_numpy(pixels).permute(2, 0, 1), len(pixels)
     if "flip" in parts and random.random() < 0.5:
@@ -32,7 +32,7 @@ def changed(pixels: Pixels, parts: Collection[str], random: np.random.Generator)
     return image.permute(1, 2, 0).numpy()
 
 
-def mixed(pixels: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+def mixup(pixels: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
     """Blends each of [N, H, W, 3] images, and its targets, with its neighbour."""
     images, targets = v2.MixUp(alpha=MIXUP_ALPHA)(pixels.permute(0, 3, 1, 2).float(), targets)
     return images.permute(0, 2, 3, 1), targets

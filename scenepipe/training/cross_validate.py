@@ -1,8 +1,16 @@
-"""Scores every image of a small set by a model that was fitted without its fold."""
+"""Scores every image of a small set by a model that was fitted without its fold.
 
+Most runs have no folds, so torch is imported only once there are some.
+"""
+
+import io
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from safetensors.numpy import save
 
 from scenepipe.core import paths
@@ -12,40 +20,61 @@ from scenepipe.core.records import Folded, SplitName
 from scenepipe.data.splits.folds import Fold, FoldParams, plan_folds
 from scenepipe.data.splits.stratified import SplitParams
 
+if TYPE_CHECKING:
+    from scenepipe.data.dataset import Dataset
+    from scenepipe.training.trainer import Fitted
+
+Answers = dict[str, Any]  # `probabilities` and `decision`, with a row for each scored image.
+
 
 def cross_validate(root: Path) -> None:
-    asked, split = (
-        load_params(root, "cross_validate", FoldParams),
-        load_params(root, "split", SplitParams),
-    )
-    folds = plan_folds(
-        paths.SPLIT.read(root), asked, split, read_json(root / paths.DESCRIPTION)["frozen"]
-    )
-    scored, answers = _fitted(root, folds) if folds else ([], {})
+    asked = load_params(root, "cross_validate", FoldParams)
+    split = load_params(root, "split", SplitParams)
+    frozen = read_json(root / paths.DESCRIPTION)["frozen"]
+    folds = plan_folds(paths.SPLIT.read(root), asked, split, frozen)
+    scored, answers = _score_folds(root, folds) if folds else ([], {})
     paths.FOLDS.write(root, scored)
     write_bytes(root / paths.FOLD_ANSWERS, save(answers))
     if folds:
         print(f"Scored {len(scored):,} images in {len(folds)} folds.")
 
 
-def _fitted(root: Path, folds: list[Fold]) -> tuple[list[Folded], dict[str, Any]]:
-    """A run without folds waits for none of these imports."""
+def _score_folds(root: Path, folds: list[Fold]) -> tuple[list[Folded], Answers]:
     from scenepipe.data.dataset import open_split
-    from scenepipe.models.device import DeviceParam, choose_device, memory_advice
+    from scenepipe.models.device import DeviceParam, Hardware, choose_device, memory_advice
     from scenepipe.models.params import WeightsParams
     from scenepipe.models.task import task_for
-    from scenepipe.training.cross_validation import cross_val_predict
+    from scenepipe.training.fitting import fit
+    from scenepipe.training.hooks import load_hooks
     from scenepipe.training.recipe import TrainParams
-    from scenepipe.training.setting import Setting
 
-    params, weights = (
-        load_params(root, "train", TrainParams),
-        load_params(root, "model", WeightsParams).weights,
-    )
     names = SplitName.TRAIN, SplitName.VALIDATION, SplitName.TEST
-    training, validation, test = (open_split(root, name) for name in names)
-    task = task_for(training.description.task, training.images)
-    device = choose_device(load_params(root, "device", DeviceParam))
+    train, validation, test = (open_split(root, name) for name in names)
+    fit_fold = partial(
+        fit,
+        task=task_for(train.description.task, train.images),
+        params=load_params(root, "train", TrainParams),
+        hooks=load_hooks(root),
+        hardware=Hardware(choose_device(load_params(root, "device", DeviceParam))),
+        weights=str(root / load_params(root, "model", WeightsParams).weights),
+    )
     with memory_advice("Lower train.batch_size or model.image_size."):
-        setting = Setting(task, params, device, weights_place=str(root / weights))
-        return cross_val_predict(training.joined(validation).joined(test), folds, setting)
+        return cross_val_predict(train.joined(validation).joined(test), folds, fit_fold)
+
+
+def cross_val_predict(
+    data: "Dataset", folds: Sequence[Fold], fit: Callable[["Dataset", "Dataset"], "Fitted"]
+) -> tuple[list[Folded], Answers]:
+    from scenepipe.core.parallel import progress
+    from scenepipe.training.fitting import predict
+
+    scored, answers = [], []
+    with progress("Folds", sum(len(fold.scored) for fold in folds), leave=False, delay=1) as bar:
+        for number, fold in enumerate(folds, 1):
+            with redirect_stdout(io.StringIO()):  # Only the exported model tells of its epochs.
+                fitted = fit(data.holding(fold.train), data.holding(fold.validation))
+            answers.append(predict(fitted, data.holding(fold.scored)))
+            scored += [Folded(row.file_path, row.sha256, number) for row in fold.scored]
+            bar.update(len(fold.scored))
+    probabilities, decisions = map(np.concatenate, zip(*answers, strict=True))
+    return scored, {"probabilities": probabilities, "decision": decisions}

@@ -1,41 +1,45 @@
-"""Fits a model to data sets. It knows no paths, so any subset of the images will do."""
+"""Fits a model to any subset of the images: once for the model itself, and once for each fold."""
 
-import ctypes
-import platform
+from pathlib import Path
 
-from scenepipe.data.dataset import Dataset
-from scenepipe.training.fine_tuning import fit_whole_network
+import numpy as np
+import torch
+from torch import Tensor
+
+from scenepipe.data.dataset import Dataset, batches_of
+from scenepipe.models.device import Hardware
+from scenepipe.models.task import Task
+from scenepipe.training.fine_tuning import fit_network, load_backbone
 from scenepipe.training.head import fit_head
-from scenepipe.training.setting import Fitted, Setting
-from scenepipe.training.thresholds import DIGITS, choose_thresholds
+from scenepipe.training.hooks import Hooks
+from scenepipe.training.recipe import TrainParams, resolve
+from scenepipe.training.trainer import Fitted
 
 
-def fit(train: Dataset, validation: Dataset, setting: Setting) -> Fitted:
-    _keep_freed_memory()
-    method = fit_head if train.frozen else fit_whole_network
-    loop, trained, network = method(train, validation, setting)
-    task, logits = setting.task, trained.validation_logits
-    targets = task.targets(validation.images)
-    calibration = task.calibrate(logits, targets, loop.targets)
-    thresholds = choose_thresholds(loop, calibration(logits), targets, trained.ridge_scores)
-    return Fitted(
-        network=network,
-        recipe=loop.recipe,
-        hardware=loop.hardware,
-        history=trained.history,
-        best_epoch=trained.best_epoch,
-        validation_logits=logits,
-        calibration=calibration,
-        lift=loop.lift.numpy() if thresholds is None else task.lift_to(thresholds),
-        thresholds=None if thresholds is None else thresholds.astype(float).round(DIGITS).tolist(),
-    )
+def fit(
+    train: Dataset,
+    validation: Dataset,
+    task: Task,
+    params: TrainParams,
+    hooks: Hooks,
+    hardware: Hardware,
+    weights: str = "",
+    root: Path | None = None,
+) -> Fitted:
+    """`weights` is model.weights. With a project's `root`, the fit is cached and can resume."""
+    description = train.description
+    backbone = load_backbone(description, weights) if description.kind == "fine_tune" else None
+    recipe = resolve(params, hooks, task, train, bool(backbone and backbone.batch_norms()))
+    if description.frozen:
+        return fit_head(train, validation, task, recipe, hooks, hardware, root)
+    return fit_network(train, validation, task, recipe, hooks, hardware, root, backbone)
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and the next step faults it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_max = -1, -2, -4
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(mmap_max, 0)
-        mallopt(trim_threshold, 2**31 - 1)
-        mallopt(top_pad, 2**28)
+@torch.no_grad()
+def predict(fitted: Fitted, data: Dataset) -> tuple[Tensor, Tensor]:
+    """The probabilities and the decisions."""
+    device = fitted.hardware.device
+    network = fitted.network.to(device).eval()
+    batches = data.stream(batches_of(np.arange(len(data)), fitted.recipe.batch_size))
+    logits = [network(torch.from_numpy(inputs).to(device)).cpu() for inputs in batches]
+    return fitted.rule(torch.cat(logits))

@@ -1,6 +1,5 @@
 """The `train` section of params.yaml, and what each `auto` in it becomes."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -8,9 +7,12 @@ from pydantic import Field
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.params import Section
+from scenepipe.core.paths import CUSTOM
 from scenepipe.data.dataset import Dataset
 from scenepipe.inference.card import Kind
-from scenepipe.models.task import IMBALANCE, Task, is_uneven
+from scenepipe.models.calibration import MIN_GROUPS, count_groups
+from scenepipe.models.task import Task, is_imbalanced, rare_classes
+from scenepipe.training.hooks import Hooks
 
 Auto = Literal["auto"]
 Count = Annotated[int, Field(ge=1)]
@@ -88,70 +90,81 @@ class Recipe:
     weight_decay: float
     label_smoothing: float
     dropout: float
-    class_weights: str
+    class_weights: str  # none, balanced, or adjusted for rare classes alone.
     blocks: int | str
     backbone_rate: float
     augment: list[str]
     operating_point: OperatingPoint | None
 
-    @property
-    def lifts(self) -> bool:
-        return self.class_weights != "none"
 
-    @property
-    def class_ratio(self) -> float:
-        """The decision is made as if no class were more than this many times another."""
-        return {"none": math.inf, "lifted": IMBALANCE, "balanced": 1}[self.class_weights]
-
-
-AUTO: dict[str, dict[Kind, Any]] = {
-    "learning_rate": {"head": 0.002, "fine_tune": 0.001, "simple_cnn": 0.001},
-    "schedule": {"head": "cosine", "fine_tune": "cosine", "simple_cnn": "constant"},
-    "warmup": {"head": 0.2, "fine_tune": 0.15, "simple_cnn": 0.0},
-    "weight_decay": {"head": 0.05, "fine_tune": 0.05, "simple_cnn": 0.0},
-    "label_smoothing": {"head": 0.1, "fine_tune": 0.1, "simple_cnn": 0.0},
-    "dropout": {"head": 0.4, "fine_tune": 0.0, "simple_cnn": 0.5},
+KINDS: tuple[Kind, ...] = "head", "fine_tune", "simple_cnn", "custom"
+AUTO: dict[str, tuple[Any, ...]] = {  # For each of KINDS.
+    "learning_rate": (0.002, 0.001, 0.001, 0.001),
+    "warmup": (0.2, 0.15, 0.15, 0.15),
+    "weight_decay": (0.05, 0.05, 0.0, 0.01),
+    "label_smoothing": (0.1, 0.1, 0.0, 0.0),
+    "dropout": (0.4, 0.0, 0.5, 0.0),
 }
+BATCH_SIZES = (2, 128), (8, 32), (32, 32), (8, 32)  # The smallest and largest, for each of KINDS.
 STEPS_PER_EPOCH = 32  # A small set gets smaller batches, so that it still gets this many steps.
-BATCH_SIZES: dict[Kind, tuple[int, int]] = {
-    "head": (2, 128),
-    "fine_tune": (8, 32),
-    "simple_cnn": (32, 32),
-}
 MAX_WARMUP_EPOCHS = 2
 MANY_IMAGES = 6000  # With fewer, the head's network should stay near ridge's answer.
+CNN_FULL_RATE_SIZE = 64  # In pixels.
 
 
-def decide(params: TrainParams, task: Task, train: Dataset, batch_norm: bool = False) -> Recipe:
-    inputs, targets = train.description, task.targets(train.images)
-    kind, (smallest, largest) = inputs.kind, BATCH_SIZES[inputs.kind]
-    auto = {name: values[kind] for name, values in AUTO.items()} | {
-        "batch_size": min(max(smallest, len(targets) // STEPS_PER_EPOCH), largest),
-        "class_weights": "lifted" if task.exclusive and is_uneven(targets) else "none",
-        # Transformers lose what they learnt at the rates that networks with batch norm need.
-        "backbone_rate": 0.1 if batch_norm else 0.02,
-    }
+def resolve(
+    params: TrainParams, hooks: Hooks, task: Task, train: Dataset, batch_norm: bool = False
+) -> Recipe:
+    """Decide each `auto`. `batch_norm` says whether a backbone that is to be fine-tuned has it."""
+    description, targets = train.description, task.targets(train.images)
+    kind = description.kind
+    _check_params(params, task, kind)
+    _check_hooks(hooks, params, kind)
+
+    auto = {name: values[KINDS.index(kind)] for name, values in AUTO.items()}
+    smallest, largest = BATCH_SIZES[KINDS.index(kind)]
+    auto["batch_size"] = min(max(smallest, len(train) // STEPS_PER_EPOCH), largest)
+    batch_size = auto["batch_size"] if params.batch_size == "auto" else params.batch_size
+    auto["learning_rate"] = round(auto["learning_rate"] * _rate_share(train, batch_size, hooks), 6)
+    auto["schedule"] = "cosine"
     auto["warmup"] = min(auto["warmup"], MAX_WARMUP_EPOCHS / params.epochs)
-    asked = dict(params)
+    # Transformers lose what they learnt at the rates that networks with batch norm need.
+    auto["backbone_rate"] = 0.1 if batch_norm else 0.02
+    can_adjust = rare_classes(targets) & (count_groups(targets, train.groups) >= MIN_GROUPS)
+    auto["class_weights"] = "adjusted" if task.exclusive and can_adjust.any() else "none"
+    # Smoothing would drown a rare class's evidence.
+    if is_imbalanced(targets) or not task.exclusive or hooks.loss:
+        auto["label_smoothing"] = 0.0
 
-    def chosen(name: str) -> Any:
-        return auto[name] if asked[name] == "auto" else asked[name]
+    # A user's loss gets plain labels, which mixup would blend.
+    unwanted = [*description.harmful_augmentations, *(["mixup"] if hooks.loss else [])]
+    augment = [
+        name
+        for name, on in params.augment
+        if on is True or (on == "auto" and kind == "fine_tune" and name not in unwanted)
+    ]
+    values = {name: auto[name] if value == "auto" else value for name, value in params}
+    values |= {"augment": augment, "operating_point": params.operating_point.point(task)}
+    return Recipe(kind=kind, **values)
 
-    if kind == "head":
-        steadiness = (chosen("batch_size") / 128) ** 0.5  # Small batches are noisy.
-        evidence = min(max(0.25, len(targets) / MANY_IMAGES), 1)
-        auto["learning_rate"] = round(auto["learning_rate"] * steadiness * evidence, 6)
-    if is_uneven(targets) or not task.exclusive:
-        auto["label_smoothing"] = 0.0  # It would drown a small class's evidence.
-    values = {name: chosen(name) for name in asked}
 
-    def augments(name: str, on: bool | Auto) -> bool:
-        return (
-            kind == "fine_tune" and name not in inputs.harmful_augmentations if on == "auto" else on
-        )
+def _rate_share(train: Dataset, batch_size: int, hooks: Hooks) -> float:
+    """Of the highest automatic learning rate."""
+    description = train.description
+    if description.kind == "simple_cnn":
+        # Adam moves every weight alike, so the more inputs the first dense layer has, the
+        # sooner a step kills its ReLUs. At 224 px and the full rate, none is left.
+        return min(1, CNN_FULL_RATE_SIZE / description.image_size)
+    if description.kind != "head":
+        return 1
+    steadiness = (batch_size / 128) ** 0.5  # Small batches are noisy.
+    if hooks.loss:  # Without ridge the network reads every feature, and so takes shorter steps.
+        return steadiness * (len(description.last_columns) / sum(description.feature_widths)) ** 0.5
+    return steadiness * min(max(0.25, len(train) / MANY_IMAGES), 1)
 
-    augment = [name for name, on in params.augment if augments(name, on)]
-    if kind == "head" and augment:
+
+def _check_params(params: TrainParams, task: Task, kind: Kind) -> None:
+    if kind == "head" and (augment := [name for name, on in params.augment if on is True]):
         raise ScenepipeError(
             f"train.augment.{augment[0]} changes pixels, but a frozen backbone sees each image "
             "once. Set model.frozen to false, or leave it at auto."
@@ -160,10 +173,41 @@ def decide(params: TrainParams, task: Task, train: Dataset, batch_norm: bool = F
         raise ScenepipeError(
             "train.blocks applies to a pretrained model with model.frozen set to false."
         )
+    if kind == "custom" and params.dropout not in ("auto", 0):
+        raise ScenepipeError(
+            f"train.dropout cannot reach into your network. Set it to auto, and put nn.Dropout "
+            f"in {CUSTOM}."
+        )
     if params.class_weights == "balanced" and not task.exclusive:
         raise ScenepipeError(
-            "train.class_weights: balanced needs one label for each image. Set it to auto: each "
-            "of several labels gets its own threshold."
+            "train.class_weights: balanced does not apply to multi-label data, where each label "
+            "gets its own threshold. Set it to auto."
         )
-    values |= {"augment": augment, "operating_point": params.operating_point.point(task)}
-    return Recipe(kind=kind, **values)
+
+
+def _check_hooks(hooks: Hooks, params: TrainParams, kind: Kind) -> None:
+    """A hook takes effect, or the stage says why it cannot."""
+    if kind == "custom" and hooks.network is None:
+        raise ScenepipeError(
+            f"model.name is custom, so {CUSTOM} must define network(num_classes, image_size)."
+        )
+    if kind != "custom" and hooks.network is not None:
+        raise ScenepipeError(
+            f"{CUSTOM} defines network, but model.name names another model. Set model.name to "
+            "custom, or rename the hook to _network."
+        )
+    if kind == "head" and hooks.augment:
+        raise ScenepipeError(
+            f"{CUSTOM} defines augment, but a frozen backbone sees each image once. Set "
+            "model.frozen to false, or rename the hook to _augment."
+        )
+    if hooks.loss and params.label_smoothing not in ("auto", 0):
+        raise ScenepipeError(
+            f"train.label_smoothing is part of the loss that {CUSTOM} replaces. Set it to auto, "
+            "and smooth the labels in your loss."
+        )
+    if hooks.loss and params.augment.mixup is True:
+        raise ScenepipeError(
+            f"train.augment.mixup blends labels, but the loss in {CUSTOM} gets plain ones. "
+            "Set it to auto."
+        )

@@ -1,4 +1,4 @@
-"""Training with several labels: every kind of model, true probabilities, and thresholds."""
+"""Multi-label training: every kind of model, true probabilities, and thresholds."""
 
 import numpy as np
 import pytest
@@ -11,12 +11,9 @@ from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.records import ImageRecord
 from scenepipe.data.dataset import Dataset
 from scenepipe.models.task import MultiLabel
-from scenepipe.training.fitting import fit
 from tests.drawing import SHAPES, blotches, encoded, generator, write
-from tests.fits import answers, description, setting
+from tests.fits import answers, description, fitted_to
 from tests.project import DINO, FINISH, MODEL, PREPARE, RESNET, Project
-
-pytestmark = pytest.mark.slow
 
 
 def tagged(count, seed, shares, distance=3.0):
@@ -35,18 +32,16 @@ def tagged(count, seed, shares, distance=3.0):
 def test_each_label_has_a_true_probability_and_a_rare_one_the_safe_threshold():
     shares = [0.5, 0.2, 0.04, 0.003]
     train, validation, new = (tagged(n, n, shares) for n in (1200, 300, 20_000))
-    how = setting(train, epochs=2)
-    fitted = fit(train, validation, how)
-    probabilities, decision = (each.numpy() for each in answers(fitted, how.task, new))
-    targets = how.task.targets(new.images)
+    fitted = fitted_to(train, validation, epochs=2)
+    probabilities, decision, targets = answers(fitted, new)
     assert probabilities.mean(axis=0)[:3] == pytest.approx(shares[:3], rel=0.25)
     for label in range(3):
         named = decision[:, label]
         assert probabilities[named, label].mean() == pytest.approx(
             targets[named, label].mean(), abs=0.1
         )
-    assert fitted.thresholds[3] == 0.5 > max(fitted.thresholds[:3])
-    assert (decision != (probabilities >= fitted.thresholds)).mean() < 1e-4
+    assert fitted.rule.thresholds[3] == 0.5 > max(fitted.rule.thresholds[:3])
+    assert (decision != (probabilities >= fitted.rule.thresholds)).mean() < 1e-4
 
 
 def test_calibration_finds_each_labels_own_scale():
@@ -74,7 +69,7 @@ def test_calibration_is_finite_and_keeps_the_order(images, labels, scale, seed):
 def test_class_weights_are_refused():
     data = tagged(40, 0, [0.5, 0.5])
     with pytest.raises(ScenepipeError, match="its own threshold"):
-        fit(data, data, setting(data, class_weights="balanced"))
+        fitted_to(data, data, class_weights="balanced")
 
 
 @pytest.fixture(scope="module")
@@ -107,8 +102,9 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_model_learns_several_labels(tmp_path, patches, kind):
+def test_every_kind_of_model_learns_multi_label_data(tmp_path, patches, kind):
     params = {"train__epochs": 4, "model__precision": "auto"} | KINDS[kind]
     project = Project(tmp_path / "project", patches, **params).stages(*PREPARE, *FINISH)
     assert project.card["task"] == "multi"

@@ -14,14 +14,13 @@ from safetensors.numpy import load
 from scenepipe import Classifier, ScenepipeError
 from scenepipe.cli.model_commands import Format, predict
 from scenepipe.core.records import ImageRecord
+from scenepipe.data.dataset import Dataset
 from scenepipe.inference.session import OUTPUTS, Session
-from scenepipe.models.ood import Distance, even_sample, fit_familiarity
+from scenepipe.models.ood import Distance, fit_detector, stratified_sample
 from tests.drawing import encoded, generator, write, write_shapes
 from tests.first_release import FIXTURES
 from tests.fits import description, images_of
 from tests.project import MODEL, PREPARE, RESNET, Project
-
-pytestmark = pytest.mark.slow
 
 WIDTH = 96
 KINDS = {
@@ -39,39 +38,42 @@ def drawn(count, seed, kind=0):
     return torch.from_numpy(values.astype("f"))
 
 
-def fitted(training, validation, families=None, kind="head"):
-    families = range(len(training)) if families is None else families
-    images = [ImageRecord("", "", family=f"f{family}") for family in families]
-    return fit_familiarity(training, images, validation, description([WIDTH], kind))
+def fitted(training, validation, groups=None, kind="head"):
+    def split(groups):
+        images = [ImageRecord("", "", group=f"g{group}") for group in groups]
+        return Dataset(description([WIDTH], kind), images, None)
+
+    groups = range(len(training)) if groups is None else groups
+    return fit_detector(training, split(groups), validation, split(range(len(validation))))
 
 
-def flagged(familiarity, embeddings):
-    return familiarity(embeddings)[1].float().mean().item()
+def flagged(detector, embeddings):
+    return detector(embeddings)[1].float().mean().item()
 
 
 def test_few_of_the_same_kind_are_flagged_and_nearly_all_of_another():
-    familiarity = fitted(drawn(1600, "train"), drawn(400, "validation"))
-    assert 0.02 < flagged(familiarity, drawn(5000, "test")) < 0.05
-    assert flagged(familiarity, drawn(500, "strangers", kind=1)) > 0.95
+    detector = fitted(drawn(1600, "train"), drawn(400, "validation"))
+    assert 0.02 < flagged(detector, drawn(5000, "test")) < 0.05
+    assert flagged(detector, drawn(500, "strangers", kind=1)) > 0.95
 
 
 @given(st.integers(1, 60), st.integers(1, 15), st.sampled_from(["head", "fine_tune"]))
 def test_small_sets_do_not_flag_their_own_kind_wholesale(train, validation, kind):
-    familiarity = fitted(drawn(train, train), drawn(validation, -validation), kind=kind)
-    assert flagged(familiarity, drawn(300, "test")) < 0.1
+    detector = fitted(drawn(train, train), drawn(validation, -validation), kind=kind)
+    assert flagged(detector, drawn(300, "test")) < 0.1
 
 
-@pytest.mark.parametrize("families", [np.arange(400) // 10, None])
-def test_near_copies_in_training_do_not_lower_the_threshold(families):
-    """Whether they are known as copies, or only validation shows that new images lie further."""
+@pytest.mark.parametrize("groups", [np.arange(400) // 10, None])
+def test_group_mates_in_training_do_not_lower_the_threshold(groups):
+    """Whether they are known as such, or only validation shows that new images lie further."""
     training = drawn(40, "train").repeat_interleave(10, 0) + 0.3 * drawn(400, "grain")
-    familiarity = fitted(training, drawn(30, "validation"), families)
-    assert flagged(familiarity, drawn(1000, "test")) < 0.06
+    detector = fitted(training, drawn(30, "validation"), groups)
+    assert flagged(detector, drawn(1000, "test")) < 0.06
 
 
 def test_the_sample_keeps_all_of_a_rare_class():
     images = images_of([0] * 500 + [1] * 7 + [2] * 90)
-    chosen = Counter(images[index].class_name for index in even_sample(images, 107))
+    chosen = Counter(images[index].class_name for index in stratified_sample(images, 107))
     assert chosen == {"c0": 50, "c1": 7, "c2": 50}
 
 
@@ -84,17 +86,17 @@ def test_a_narrow_kind_gets_room_for_a_new_camera_but_not_for_strangers():
     def narrow(count, seed, spread=1, kind=0):
         return 3 * drawn(1, "centre", kind) + spread * drawn(count, seed)
 
-    familiarity = fitted(narrow(800, "train"), narrow(200, "validation"))
-    assert flagged(familiarity, narrow(500, "camera", spread=1.2)) < 0.05
-    assert flagged(familiarity, narrow(500, "strangers", kind=1)) == 1
+    detector = fitted(narrow(800, "train"), narrow(200, "validation"))
+    assert flagged(detector, narrow(500, "camera", spread=1.2)) < 0.05
+    assert flagged(detector, narrow(500, "strangers", kind=1)) == 1
 
 
 @pytest.mark.parametrize("width", [1, 3, WIDTH])
 def test_features_that_never_vary_give_a_finite_threshold(width):
     same = torch.ones(9, width)
-    familiarity = fitted(same, same[:2])
-    assert np.isfinite(familiarity.threshold)
-    assert flagged(familiarity, same) == 0
+    detector = fitted(same, same[:2])
+    assert np.isfinite(detector.threshold)
+    assert flagged(detector, same) == 0
 
 
 @pytest.fixture(scope="module")
@@ -108,6 +110,7 @@ def trained(request, tmp_path_factory):
     return project.stages(*PREPARE, "train", "evaluate", "predict", "export")
 
 
+@pytest.mark.slow
 @every_kind
 def test_the_file_scores_flags_and_embeds(trained):
     classifier, session = Classifier(trained / MODEL), Session((trained / MODEL).read_bytes())
@@ -122,6 +125,7 @@ def test_the_file_scores_flags_and_embeds(trained):
     assert classifier.embed([]).shape == (0, outputs["embedding"].shape[1])
 
 
+@pytest.mark.slow
 @every_kind
 def test_validation_is_flagged_as_the_file_would(trained):
     rows = trained.table("data/03_model_input/validation.csv")
@@ -130,6 +134,7 @@ def test_validation_is_flagged_as_the_file_would(trained):
     assert recorded["unfamiliar"].tolist() == [answer.unfamiliar for answer in answers]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trained", ["frozen"], indirect=True)
 def test_every_interface_marks_a_stranger(trained, capsys):
     noise = trained.photos / "unlabelled/noise.png"

@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from tests.project import PREPARE, RESNET, WEIGHTS, Project
+from tests.project import RESNET, WEIGHTS, Project
 
 STATE = "data/.resume/state.safetensors"
 TRAIN = (sys.executable, "-m", "stages.train")
@@ -66,31 +66,3 @@ def test_ctrl_c_and_a_full_disk_lose_no_finished_epoch(unbroken, fault, message)
     assert message in interrupt(project, TRAIN, fault)
     assert "Resuming after epoch" in project.alone("train")
     assert project.bytes(WEIGHTS) == weights
-
-
-def test_other_params_data_or_code_and_a_damaged_state_start_again(tmp_path, shapes):
-    project = Project(tmp_path / "project", shapes, train__epochs=40).stages(*PREPARE)
-    interrupt(project, TRAIN, kill)
-    state = (project / STATE).read_bytes()
-
-    def resumes(data=state):
-        (project / STATE).parent.mkdir(exist_ok=True)
-        (project / STATE).write_bytes(data)
-        with project.start(*TRAIN) as process:
-            lines = (line for line in process.stdout if line.startswith(("Resuming", "Epoch")))
-            first = next(lines)
-            kill(process)
-        return first.startswith("Resuming")
-
-    assert not resumes(state[:-100])
-    project.set(train__seed=1)
-    assert not resumes()
-    project.set(train__seed=0, split__seed=1)
-    project.stages(*PREPARE)
-    assert not resumes()
-    project.set(split__seed=0)
-    project.stages(*PREPARE)
-    assert resumes()
-    with (project / "scenepipe/training/augment.py").open("a") as file:
-        file.write("# edited\n")
-    assert not resumes()

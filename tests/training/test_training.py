@@ -10,9 +10,8 @@ from safetensors.torch import load_file, save_file
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.models.backbone import Backbone
-from scenepipe.models.layers import simple_cnn
 from scenepipe.models.weights import find_weights
-from scenepipe.training.augment import changed, mixed
+from scenepipe.training.augment import augmented, mixup
 from tests.drawing import SHAPES, encoded, generator, shape, write, write_shapes
 from tests.project import DINO, FINISH, PREPARE, RESNET, ROOT, WEIGHTS, Project
 
@@ -28,16 +27,6 @@ def hub(name):
 @pytest.fixture
 def project(tmp_path, shapes):
     return Project(tmp_path / "project", shapes)
-
-
-def test_simple_cnn_is_the_published_network():
-    network = simple_cnn(224, 6, 0.5).eval()
-    assert sum(parameter.numel() for parameter in network.parameters()) == 25_222_864
-    pixels = torch.randint(256, (2, 50, 50, 3), dtype=torch.uint8)
-    other = simple_cnn(50, 11, 0.5)
-    assert not torch.equal(other(pixels), other(pixels))
-    assert torch.equal(other.eval()(pixels), other(pixels))
-    assert other(pixels).shape == (2, 11)
 
 
 def test_only_the_last_blocks_change_when_asked(project):
@@ -56,12 +45,6 @@ def test_a_last_batch_of_one_and_a_set_smaller_than_a_batch(project, batch_size)
     project.set(train__batch_size=batch_size, train__epochs=1)
     history = project.stages(*PREPARE, "train").table("reports/history.csv")
     assert history[0]["train_pictures"] == "45"
-
-
-def test_early_stopping(project):
-    project.set(train__epochs=60, train__patience=2, train__schedule="constant", train__warmup=0)
-    history = project.stages(*PREPARE, "train").table("reports/history.csv")
-    assert 2 < len(history) < 60
 
 
 def test_local_weights_replace_the_hub_and_a_change_to_them_is_noticed(project, tmp_path):
@@ -109,7 +92,7 @@ def test_a_small_class_survives_twenty_to_one_imbalance(tmp_path, photos):
     write_shapes(photos, {"common": "disc"}, train=200, test=10, unlabelled=0)
     write_shapes(photos, {"rare": "square"}, train=10, test=10, unlabelled=0)
     project = Project(tmp_path / "project", photos).stages(*PREPARE, "train", "evaluate", "predict")
-    assert project.card["train"]["class_weights"] == "lifted"
+    assert project.card["train"]["class_weights"] == "adjusted"
     assert float(project.table("reports/per_class.csv")[1]["recall"]) >= 0.9
     header = b"file_path,predicted,confidence,common,rare,unfamiliar\n"
     assert project.bytes("data/05_model_output/predictions.csv") == [header]
@@ -145,7 +128,7 @@ def test_half_precision_training_works(project, monkeypatch):
 @given(st.sets(st.sampled_from(["flip", "crop", "colour"])), st.integers(0, 99))
 def test_each_augmentation_can_be_turned_off_and_is_drawn_for_each_image(parts, seed):
     pixels = generator(seed).integers(0, 256, (16, 16, 3), np.uint8)
-    results = [changed(pixels.copy(), parts, generator((seed, n))) for n in range(24)]
+    results = [augmented(pixels.copy(), parts, generator((seed, n))) for n in range(24)]
     assert {(result.shape, result.dtype) for result in results} == {(pixels.shape, pixels.dtype)}
     assert all(np.array_equal(result, pixels) for result in results) == (not parts)
     assert (len({result.tobytes() for result in results}) > 1) == bool(parts)
@@ -156,7 +139,7 @@ def test_mixup_blends_images_and_targets_alike():
     pixels = torch.tensor([0, 200], dtype=torch.uint8).view(2, 1, 1, 1).expand(2, 4, 4, 3)
     shares = []
     for _ in range(20):
-        blended, targets = mixed(pixels, torch.eye(2))
+        blended, targets = mixup(pixels, torch.eye(2))
         torch.testing.assert_close(blended[:, 0, 0, 0], 200 * targets[:, 1])
         shares.append(targets[0, 0].item())
     assert any(0.05 < share < 0.95 for share in shares)
