@@ -77,7 +77,7 @@ stages:
       [data/03_model_input/split.csv, data/03_model_input/inputs.json,
        data/03_model_input/train.csv, data/03_model_input/train.npy,
        data/03_model_input/validation.csv, data/03_model_input/validation.npy,
-       data/03_model_input/test.csv, data/03_model_input/test.npy,
+       data/03_model_input/test.csv, data/03_model_input/test.npy, custom.py,
        stages/cross_validate.py, scenepipe/core, scenepipe/images, scenepipe/inference/card.py,
        scenepipe/inference/session.py, scenepipe/data, scenepipe/models, scenepipe/training,
        requirements.txt]
@@ -92,7 +92,7 @@ stages:
     deps:
       [data/03_model_input/train.csv, data/03_model_input/train.npy,
        data/03_model_input/validation.csv, data/03_model_input/validation.npy,
-       data/03_model_input/inputs.json,
+       data/03_model_input/inputs.json, custom.py,
        stages/train.py, scenepipe/core, scenepipe/images, scenepipe/inference/card.py,
        scenepipe/inference/session.py, scenepipe/data/dataset.py, scenepipe/models,
        scenepipe/training, requirements.txt]

@@ -20,7 +20,7 @@ split:                      # docs/split.md
   test: 0.15                # share of all images; unused if the data has its own; 0 needs folds
 
 model:                      # docs/training.md
-  name: vit_small_patch14_dinov2.lvd142m  # a timm name, simple_cnn, or a list for an ensemble
+  name: vit_small_patch14_dinov2.lvd142m  # a timm name, a list of them, simple_cnn, or custom
   weights: hub_weights.yaml # the hub, at the revisions in this file; or a local file or folder
   frozen: auto              # true for pretrained weights; false fine-tunes them
   features: auto            # last, light, medium or wide: how much of the middle blocks is read
@@ -34,9 +34,9 @@ train:                      # docs/training.md
   epochs: 10                # the last is kept, unless validation clearly prefers an earlier one
   patience: 0               # stop after this many epochs without progress; 0 never stops
   batch_size: auto          # over all processes; up to 128 / up to 32 / 32, and less on small sets
-  learning_rate: auto       # AdamW's highest; up to 0.002, less on small sets / 0.001 / 0.001
-  schedule: auto            # cosine or constant, after the warm-up; cosine / cosine / constant
-  warmup: auto              # share of the steps; 0.2 / 0.15 / 0, but at most two epochs
+  learning_rate: auto       # AdamW's highest; up to 0.002 / 0.001 / up to 0.001, less above 64 px
+  schedule: auto            # cosine or constant, after the warm-up; auto is cosine
+  warmup: auto              # share of the steps; 0.2 / 0.15 / 0.15, but at most two epochs
   weight_decay: auto        # not on biases and norms; 0.05 / 0.05 / 0
   label_smoothing: auto     # not in the history's losses; 0.1 / 0.1 / 0, or 0 if uneven or multi
   dropout: auto             # before each layer of the head, or else the last layer; 0.4 / 0 / 0.5

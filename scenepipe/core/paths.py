@@ -34,6 +34,7 @@ def _all_fields(record: type) -> tuple[str, ...]:
 
 PARAMS = Path("params.yaml")
 CORRECTIONS = Path("corrections.csv")
+CUSTOM = Path("custom.py")
 SAMPLE = Path("data/sample.zip")
 RAW = Path("data/01_raw")
 RESUME = Path("data/.resume")  # No output, because DVC deletes those before a stage runs.

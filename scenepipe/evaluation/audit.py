@@ -54,6 +54,6 @@ def suspects(train: Dataset, validation: Dataset, cache: Cache) -> list[Suspect]
 def _allowance(task: Task, targets: Targets) -> Floats:
     """What to add to the logits, without which a rare class would look wrong throughout."""
     if task.exclusive:
-        return task.lift(targets, IMBALANCE)
+        return task.logit_adjustment(targets, IMBALANCE)
     # Only for a label that was given: one that is said to be missing must be likely as it is.
     return targets * np.maximum(-task.prior(targets) - np.float32(np.log(IMBALANCE)), 0)

@@ -4,7 +4,7 @@ import hashlib
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 from scenepipe.core.errors import ScenepipeError
@@ -15,7 +15,7 @@ from scenepipe.images.preprocessing import Preprocessing, Resize
 FORMAT_VERSION = 3
 # The checksum is the last entry of the metadata, so its digits are the file's last bytes.
 BLANK_CHECKSUM = "0" * 8
-Kind = Literal["head", "fine_tune", "simple_cnn"]
+Kind = Literal["head", "fine_tune", "simple_cnn", "custom"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class Description:
 
     def described(self) -> dict[str, Any]:
         """The fields of this base class, from which a card starts."""
-        return {field.name: getattr(self, field.name) for field in fields(Description)}
+        return {each.name: getattr(self, each.name) for each in fields(Description)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +66,10 @@ class Card(Description):
     trained_on: str = ""  # `digest_of` its training and validation images. Format 1 has none.
     best_epoch: int
     train: dict[str, Any]  # The training settings, for people to read.
+    # Releases before 0.3.0 have none of these three.
+    hooks: list[str] = field(default_factory=list)  # Those of custom.py that were used.
+    warnings: list[str] = field(default_factory=list)  # What training had too little data for.
+    layers: list[str] = field(default_factory=list)  # The lines of the table of layers.
     libraries: dict[str, str]
 
     @property

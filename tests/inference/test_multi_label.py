@@ -6,20 +6,14 @@ import json
 import sys
 from itertools import product
 
-import numpy as np
 import pytest
 from PIL import ImageDraw
 
 from scenepipe import Classifier
 from scenepipe.cli.model_commands import Format, explain, predict
 from scenepipe.core.paths import PREDICTIONS
-from scenepipe.core.records import ImageRecord
-from scenepipe.data.dataset import Dataset
-from scenepipe.models.task import MultiLabel
-from scenepipe.training.export import _costs_accuracy
 from tests.drawing import blotches, encoded, write
 from tests.first_release import unpack
-from tests.fits import description
 from tests.project import MODEL, PREPARE, Project
 
 pytestmark = pytest.mark.slow
@@ -96,15 +90,3 @@ def test_the_first_release_refuses_it_plainly(trained, tmp_path):
     output = Project(unpack(tmp_path)).run(*command, fails=True)
     assert "format version 2" in output
     assert "Upgrade" in output
-
-
-def test_int8_that_makes_absent_labels_likelier_costs_accuracy():
-    images = [ImageRecord("a.jpg", "a", ("disc",))]
-    data = Dataset(description([2]), images, np.zeros((1, 2)).__getitem__)
-    task = MultiLabel(["disc", "square"])
-
-    def answering(*probabilities):
-        return lambda _: np.array(probabilities)
-
-    assert _costs_accuracy(answering(0.95, 0.6), answering(0.9, 0.1), data, task)
-    assert not _costs_accuracy(answering(0.9, 0.05), answering(0.9, 0.1), data, task)

@@ -13,9 +13,9 @@ from scenepipe.core.records import Assignment, SplitName
 from scenepipe.data.dataset import Dataset
 from scenepipe.data.splits.folds import FoldParams, plan_folds
 from scenepipe.data.splits.stratified import SplitParams
-from scenepipe.training.cross_validation import cross_val_predict
+from scenepipe.training.cross_validate import cross_val_predict
 from tests.drawing import encoded, shape, write
-from tests.fits import blobs, setting
+from tests.fits import blobs, fitter, task_in
 from tests.project import FINISH, PREPARE, RESNET, Project
 
 SPLIT = SplitParams(seed=0, validation=0.2, test=0.15)
@@ -118,12 +118,12 @@ def test_impossible_requests_are_refused(options, message):
 def test_the_score_is_chance_for_labels_that_mean_nothing(distance, low, high):
     data = blobs([50, 50], 0, distance, widths=(40,))
     rows = [Assignment(p.file_path, p.sha256, p.labels) for p in data.images]
-    how = setting(data, epochs=2)
+    how = fitter(data, epochs=2)
     scored, answers = cross_val_predict(
         Dataset(data.description, rows, data.take), planned(rows), how
     )
     by_path = {each.file_path: each for each in rows}
-    targets = how.task.targets([by_path[each.file_path] for each in scored])
+    targets = task_in(data).targets([by_path[each.file_path] for each in scored])
     assert low <= answers["decision"][targets].mean() <= high
 
 
