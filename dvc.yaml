@@ -179,6 +179,7 @@ stages:
        scenepipe/data/dataset.py, scenepipe/models, scenepipe/evaluation, requirements.txt]
     outs:
       - data/06_reporting/label_issues.csv
+      - data/06_reporting/audit.json
 
   report:
     desc: Draws the figures and the report page
@@ -190,8 +191,8 @@ stages:
        data/04_model/model.onnx, data/05_model_output/validation_predictions.csv,
        data/05_model_output/test_predictions.csv, data/05_model_output/predictions.csv,
        data/05_model_output/cross_validation_predictions.csv, data/05_model_output/label_errors.csv,
-       data/06_reporting/label_issues.csv, reports/history.csv, reports/metrics.json,
-       reports/per_class.csv, reports/curves.csv,
+       data/06_reporting/label_issues.csv, data/06_reporting/audit.json, reports/history.csv,
+       reports/metrics.json, reports/per_class.csv, reports/curves.csv,
        stages/report.py, scenepipe/core, scenepipe/images, scenepipe/inference, scenepipe/data,
        scenepipe/evaluation, scenepipe/report, requirements.txt]
     outs:

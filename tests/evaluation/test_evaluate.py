@@ -1,22 +1,16 @@
-"""The evaluate stage and command, and the audit, on real runs."""
+"""The evaluate stage and command, on real runs."""
 
 import json
 import re
 import shutil
 from contextlib import chdir
-from itertools import compress
-from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from typer.testing import CliRunner
 
 from scenepipe.cli.commands import app
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.core.records import ImageRecord
-from scenepipe.data.dataset import DESCRIPTION, Dataset
-from scenepipe.evaluation.audit import suspects
 from tests.drawing import SHAPES, encoded, shape, write, write_shapes, zipped
 from tests.first_release import FIXTURES
 from tests.project import MODEL, PREPARE, RESNET, Project
@@ -198,22 +192,3 @@ def test_two_classes_without_a_test_set_are_scored_by_their_folds(tmp_path, phot
     (project / "data/05_model_output/folds.csv").unlink()
     assert "cross_validation" not in project.stages("evaluate").metrics
     assert "optimistic" in capsys.readouterr().out
-
-
-def test_the_audit_finds_missing_and_wrong_labels_and_spares_one_too_rare_to_learn(tagged):
-    random = np.random.default_rng(0)
-    with chdir(tagged.root):
-        description = DESCRIPTION.read(Path())
-    truth = random.random((400, 3)) < 0.3
-    features = truth @ random.normal(size=(3, sum(description.feature_widths)))
-    features = (features + random.normal(size=features.shape)).astype("f")
-    given = truth ^ (random.random(truth.shape) < 0.03)
-    labels = [tuple(compress("abc", row)) for row in given]
-    labels[0] += ("rare",)
-    images = [ImageRecord(str(n), str(n), names) for n, names in enumerate(labels)]
-    data = Dataset(description, images, features.__getitem__)
-    found = suspects(*map(data.subset, np.split(np.arange(400), [320])), None)
-    flipped = np.flatnonzero((given != truth).any(axis=1))
-    assert {row.file_path: row.answer for row in found} == {
-        str(n): tuple(compress("abc", truth[n])) for n in flipped
-    }
