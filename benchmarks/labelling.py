@@ -7,7 +7,7 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import chdir, redirect_stdout
+from contextlib import redirect_stdout
 from functools import partial
 from itertools import islice, product
 from pathlib import Path
@@ -30,7 +30,7 @@ SETS = {  # Where the pools and the test images come from, and how many of those
 STAGES = ("split", "featurize", "cross_validate", "train", "predict")
 MANY, ACCEPTED = 100_000, 20_000
 SCREENS: dict[str, Callable[[Reviewer], list[Tile]]] = {
-    "chosen": lambda page: page.screen("teaching"),
+    "chosen": lambda page: page.screen("active"),
     "at random": lambda page: page.screen("unlabelled", 10) + page.screen("drawn", 2),
 }
 
@@ -55,25 +55,25 @@ def _answer(project: Project, truth: dict[str, str]) -> Iterator[tuple[str, int,
     with reviewing(project) as page:
         page.all_encoded()
         for way, next_screen in SCREENS.items():
-            batches, given = [], 0
+            steps, given = [], 0
             while given < max(COUNTS):
                 tiles = next_screen(page)
-                batches.append(page.label(tiles, lambda tile: truth[tile["path"]]))
+                steps.append(page.label(tiles, lambda tile: truth[tile["path"]]))
                 given += sum(not tile["random"] for tile in tiles)
                 if given in COUNTS:
                     others = page.screen("unlabelled", 1000)
                     right = mean(tile["suggestion"] == [truth[tile["path"]]] for tile in others)
                     yield way, given, (project.root / "corrections.csv").read_bytes(), right
-            for batch in reversed(batches):
-                page.ask("undo", batch=batch)
+            for step in reversed(steps):
+                page.ask("undo", step=step)
 
 
 def _run_stages(project: Project, *names: str) -> None:
     """In this process: two dozen small runs would spend most of their time on imports."""
-    with chdir(project.root), patch.dict(os.environ, project.environment):
+    with patch.dict(os.environ, project.environment):
         for name in names:
             with redirect_stdout(io.StringIO()):
-                pipeline.STAGES[name](Path())
+                pipeline.STAGES[name](project.root)
 
 
 def _one_pool(data: Data, title: str, seed: int) -> Iterator[tuple[str, str, float]]:
@@ -131,13 +131,13 @@ def _latencies(page: Reviewer, truth: dict[str, str]) -> Result:
     """Five screens, with each image decided alone and followed by the page's usual requests."""
     saves, updates, screens = [], [], []
     for _ in range(5):
-        tiles = page.screen("teaching")
+        tiles = page.screen("active")
         ids = [tile["id"] for tile in tiles]
         for tile in tiles:
             saves.append(_seconds(partial(page.label, [tile], lambda t: truth[t["path"]])))
             update = (partial(page.ask, "overview"), partial(page.ask, "tiles", ids=ids))
             updates.append(sum(map(_seconds, update)))
-        for view in ("teaching", "suggested"):
+        for view in ("active", "suggested"):
             page.label(page.screen("drawn", 1), lambda t: truth[t["path"]])  # So it fits anew.
             screens.append(_seconds(partial(page.screen, view)))
     timings = {"save": saves, "update": updates, "screen": screens}

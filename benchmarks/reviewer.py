@@ -39,7 +39,7 @@ class Reviewer:
         """Seconds until its images have arrived."""
         self.wait(lambda status: status["can_choose"])
         self.ask("overview")
-        for tile in self.screen("teaching"):
+        for tile in self.screen("active"):
             self.client.get(f"/images/{tile['id']}").raise_for_status()
         return self.seconds
 
@@ -52,8 +52,8 @@ class Reviewer:
 
     def label(self, tiles: list[Tile], class_of: Callable[[Tile], str]) -> str:
         verdicts = [{"id": t["id"], "action": "label", "labels": [class_of(t)]} for t in tiles]
-        self.ask("decide", batch=(batch := str(uuid.uuid4())), verdicts=verdicts)
-        return batch
+        self.ask("decide", step=(step := str(uuid.uuid4())), verdicts=verdicts, duplicates="change")
+        return step
 
 
 @contextmanager

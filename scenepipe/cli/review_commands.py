@@ -1,6 +1,7 @@
 """The command that opens the review page."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +16,6 @@ def review(
     browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
 ) -> None:
     """Check labels by looking, or label images that have none, on a local page."""
-    from scenepipe.review.running import serve_review
+    from scenepipe.review.server import serve_review
 
-    serve_review(port, browser and sys.stdout.isatty())
+    serve_review(Path(), port, browser and sys.stdout.isatty())

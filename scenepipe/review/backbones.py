@@ -19,32 +19,32 @@ from scenepipe.models.device import DeviceParam, choose_device
 from scenepipe.models.distributed import World
 from scenepipe.models.params import ModelParams
 from scenepipe.models.weights import find_weights
-from scenepipe.review.library import Library
+from scenepipe.review.collection import Collection
 
 
-def ensemble_for(library: Library, cache: Cache) -> Ensemble:
-    model = load_params(Path(), "model", ModelParams)
+def ensemble_for(root: Path, collection: Collection, cache: Cache) -> Ensemble:
+    model = load_params(root, "model", ModelParams)
     if not model.pretrained:
         raise ScenepipeError("model.name is simple_cnn, which has no pretrained features.")
-    device = choose_device(load_params(Path(), "device", DeviceParam))
-    job = Job(library.source, cache, World(), device)
+    device = choose_device(load_params(root, "device", DeviceParam))
+    job = Job(collection.source, cache, World(), device)
     weights = find_weights(model.names, model.weights)
-    sample = [ImageRecord(p.file_path, p.sha256) for p in library.images[:ERROR_IMAGES]]
+    sample = [ImageRecord(p.file_path, p.sha256) for p in collection.images[:ERROR_IMAGES]]
 
     def ensemble(preprocess: Preprocessing, features: str, precisions: Sequence[str]) -> Ensemble:
         encoders = [Encoder(each, preprocess, model.mirror, job) for each in weights]
         members = [
-            (encoder, choose_engine(encoder, features, asked, sample, library.task))
+            (encoder, choose_engine(encoder, features, asked, sample, collection.task))
             for encoder, asked in zip(encoders, precisions, strict=True)
         ]
         return Ensemble(members, features)
 
     def at(size: int) -> Ensemble:
         """Middle blocks do not help a few labels, so the last layer will do."""
-        preprocess = Preprocessing(size, model.resize, "bicubic", library.decoding)
+        preprocess = Preprocessing(size, model.resize, "bicubic", collection.decoding)
         return ensemble(preprocess, "last", [model.precision] * len(weights))
 
-    if ran := _last_run(library, model):
+    if ran := _last_run(root, collection, model):
         on_cpu = ran.features_device == "cpu"
         precisions = ran.precision if on_cpu else [model.precision] * len(weights)
         return ensemble(ran.preprocessing, ran.features, precisions)
@@ -55,11 +55,11 @@ def ensemble_for(library: Library, cache: Cache) -> Ensemble:
     return at(FULL)
 
 
-def _last_run(library: Library, model: ModelParams) -> InputsDescription | None:
+def _last_run(root: Path, collection: Collection, model: ModelParams) -> InputsDescription | None:
     """What featurize chose, if it ran these backbones on these images."""
     with suppress(OSError, TypeError):  # No run yet, or one of another release.
-        ran, trained = DESCRIPTION.read(Path()), paths.INPUT_LISTS[SplitName.TRAIN].read(Path())
-        same_images = any(image.file_path in library.row_of_path for image in trained)
+        ran, trained = DESCRIPTION.read(root), paths.INPUT_LISTS[SplitName.TRAIN].read(root)
+        same_images = any(image.file_path in collection.row_of_path for image in trained)
         if same_images and ran.frozen and (ran.model, ran.mirror) == (model.names, model.mirror):
             return ran
     return None

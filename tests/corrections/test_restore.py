@@ -1,19 +1,21 @@
-"""A project remembers its decisions: which image each meant, and which the file has lost."""
+"""A project remembers the decisions that corrections.csv has lost."""
 
+import json
 import re
 import shutil
+import sqlite3
 import sys
+from contextlib import chdir, closing
 
 import pytest
-import yaml
+from typer.testing import CliRunner
 
+from scenepipe.cli.correction_commands import app
 from scenepipe.core.errors import ScenepipeError
 from tests.drawing import blotches, encoded, write
 
-pytestmark = pytest.mark.slow
-
 HEADER = "file_path,label\n"
-LEDGER = ".git/scenepipe/corrections-1.sqlite"
+BACKUP = ".git/scenepipe/corrections-2.jsonl"
 
 
 @pytest.fixture
@@ -35,41 +37,33 @@ def corrected(project):
     }
 
 
-def command(project, *arguments, **options):
-    return project.run(sys.executable, "-m", "scenepipe", "corrections", *arguments, **options)
+def read_back(project):
+    rows = (row for row in project.table("corrections.csv") if row["sha256"])
+    return [(row["file_path"], row["label"], row["review_marks"]) for row in rows]
 
 
-def test_a_correction_reaches_a_copy_under_another_name(project, photos):
+def command(project, *arguments):
+    with chdir(project.root):
+        return CliRunner().invoke(app, ["corrections", *arguments], catch_exceptions=False).output
+
+
+def test_a_correction_reaches_a_duplicate_under_another_name(project, photos):
     shutil.copy(photos / "cat/0.jpg", photos / "cat/again.jpg")
     correct(project, "cat/0.jpg,dog\n")
     assert corrected(project) == {"cat/0.jpg": "dog", "cat/again.jpg": "dog"}
 
 
-@pytest.mark.parametrize("successor", ["cat/0.jpg", "cat/0.JPG", "dog/cat/0.jpg"])
-def test_a_name_that_comes_to_mean_another_image_stops_the_stage(project, photos, successor):
-    correct(project, "cat/0.jpg,exclude\n")
-    assert corrected(project) == {"cat/0.jpg": "exclude"}
-    (photos / "cat/0.jpg").unlink()
-    write(photos, successor, encoded(blotches("another")))
-    with pytest.raises(ScenepipeError, match=r"line 2: cat/0\.jpg is no longer the image"):
-        project.split()
-    command(project, "forget")
-    assert corrected(project) == {successor: "exclude"}
-
-
-def test_tie_writes_what_each_row_first_meant_so_that_a_clone_agrees(project, photos, capsys):
-    correct(project, "0,exclude\ncat/2.jpg,dog\n")
+def test_tie_repairs_the_rows_of_images_that_have_moved_or_gone(project, photos, capsys):
+    correct(project, "cat/0.jpg,exclude\ncat/2.jpg,dog\n4,dog\n")
     project.split()
-    assert "line 2: the name is not a whole path" in capsys.readouterr().out
+    assert "line 4: the name is not a whole path" in capsys.readouterr().out
     (photos / "cat/0.jpg").unlink()
-    write(photos, "dog/0.jpg")
     (photos / "cat/2.jpg").rename(photos / "cat/renamed.jpg")
     project.stages("build_annotations")
-    assert "2 of the rows" in command(project, "tie")
-    assert corrected(project) == {"cat/renamed.jpg": "dog"}
+    assert "3 of the rows" in command(project, "tie")
+    (project / BACKUP).unlink()
+    assert corrected(project) == {"cat/renamed.jpg": "dog", "cat/4.jpg": "dog"}
     assert "line 2: the image is gone" in capsys.readouterr().out
-    (project / LEDGER).unlink()
-    assert corrected(project) == {"cat/renamed.jpg": "dog"}
 
 
 def test_lost_and_reverted_decisions_are_named_and_restored(project, capsys):
@@ -110,42 +104,70 @@ def test_the_good_rows_of_a_bad_file_are_kept_even_if_the_file_is_deleted(projec
     assert corrected(project) == {"cat/0.jpg": "dog"}
 
 
-def test_a_damaged_ledger_changes_no_result(project, capsys):
+def test_the_split_is_the_same_whatever_the_backup_holds(project, photos):
     correct(project, "cat/0.jpg,dog\n")
-    write(project.root, LEDGER, b"rubbish" * 500)
-    assert corrected(project) == {"cat/0.jpg": "dog"}
-    assert "cannot be kept" in capsys.readouterr().out
-    assert "delete the file" in command(project, "restore", fails=True)
+    project.split()
+    write(photos, "cat/0.jpg", encoded(blotches("another")))
+    with_history = project.split()
+    for name in (BACKUP, ".git/scenepipe/corrections-1.sqlite"):
+        write(project.root, name, b"\xffrubbish" * 500)
+    assert project.split() == with_history
+    shutil.rmtree(project / ".git/scenepipe")
+    write(project.root, ".git/scenepipe", b"in the way")
+    assert project.split() == with_history
+
+
+def test_decisions_that_only_the_ledger_of_release_0_2_0_holds_are_restored(project):
+    hashes = {path: row["sha256"] for path, row in project.split().items()}
+    stored = [
+        ("cat/0.jpg", ["dog"]),
+        ("cat/0.jpg", None),
+        ("cat/2.jpg", {"labels": ["owl"], "marks": 16}),
+    ]
+    (project / ".git/scenepipe").mkdir()
+    with (
+        closing(sqlite3.connect(project / ".git/scenepipe/corrections-1.sqlite")) as ledger,
+        ledger,
+    ):
+        ledger.execute("CREATE TABLE decisions (file_path TEXT, sha256 TEXT, labels TEXT)")
+        rows = [(json.dumps(path), hashes[path], json.dumps(labels)) for path, labels in stored]
+        ledger.executemany("INSERT INTO decisions VALUES (?, ?, ?)", rows)
+    correct(project, "cat/0.jpg,dog\n")
+    command(project, "restore")
+    assert read_back(project) == [("cat/0.jpg", "exclude", None), ("cat/2.jpg", "owl", "changed")]
+    correct(project, "")
+    command(project, "forget")
+    assert command(project) == "No decision is missing.\n"
 
 
 def test_a_project_without_corrections_notices_nothing(project):
     project.stages("build_annotations")
     output = project.alone("split", PYTHONPROFILEIMPORTTIME="1")
     assert not re.search(r"corrections\.csv|\| +pandas\n", output)
-    assert not (project / LEDGER).exists()
+    assert not (project / BACKUP).exists()
 
 
-@pytest.mark.parametrize(
-    "reading",
-    [("dvc", "repro"), ("dvc", "exp", "run", "--temp")],
-    ids=["in place", "in a copy"],
-)
-def test_decisions_outlive_two_dvc_exp_apply_and_git_clean(project, reading):
-    stages = yaml.safe_load((project / "dvc.yaml").read_text())["stages"]
-    first_two = {name: stages[name] for name in ("build_annotations", "split")}
-    (project / "dvc.yaml").write_text(yaml.safe_dump({"stages": first_two}))
+@pytest.mark.slow
+def test_typed_rows_that_no_stage_has_read_outlive_two_dvc_exp_apply_in_a_sub_folder(project):
+    project.stages("build_annotations")
+    team = project.root.parent / "team"
+    team.mkdir()
+    project.root = project.root.rename(team / "vision")
+    for name in (".git", ".dvc"):
+        (project / name).rename(team / name)
+    (project / "dvc.yaml").write_text("stages:\n  one:\n    cmd: echo 1 > one.txt\n")
+    correct(project, "cat/2.jpg,dog\n")
     project.commit()
     project.run("dvc", "exp", "run", "--name", "first")
-    correct(project, "cat/0.jpg,dog\ndog/1.jpg,exclude\n")
-    project.run(*reading)
+    correct(project, "cat/0.jpg,dog\ncat/2.jpg,exclude\n")
     for _ in range(2):
         project.run("dvc", "exp", "apply", "first")
-    project.run("git", "clean", "-fd")
-    assert (project / "corrections.csv").read_text() == HEADER
+    assert (project / "corrections.csv").read_text() == HEADER + "cat/2.jpg,dog\n"
 
-    assert "cat/0.jpg: dog\n  dog/1.jpg: exclude" in project.run("dvc", "repro")
-    assert "corrections_read" not in project.run("git", "log", "--all", "--name-only")
-    project.run("git", "clean", "-fdx")
-    project.stages("build_annotations")
+    assert "lacks 2" in command(project)
     command(project, "restore")
-    assert corrected(project) == {"cat/0.jpg": "dog", "dog/1.jpg": "exclude"}
+    assert set(read_back(project)) == {("cat/0.jpg", "dog", None), ("cat/2.jpg", "exclude", None)}
+    assert not (project / ".dvc").exists()
+    correct(project, "")
+    command(project, "forget")
+    assert command(project) == "No decision is missing.\n"

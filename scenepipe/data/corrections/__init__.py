@@ -1,1 +1,1 @@
-"""corrections.csv: label changes that follow an image's content."""
+"""corrections.csv: a table of decisions about images, tied to content, where the last row wins."""

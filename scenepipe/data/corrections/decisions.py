@@ -3,20 +3,19 @@
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag
 
+from scenepipe.core.groups import anonymous_path
 from scenepipe.core.records import File, ImageRecord, Labels, SplitName, TaskName, class_list
-from scenepipe.core.sheets import unescape
 from scenepipe.data.names import PathMatcher
 
 
 class Mark(Flag):
-    """How the review page came to a decision. The ledger stores the numbers."""
+    """How the review page came to a decision. The backup stores the numbers."""
 
     RANDOM = 1  # Drawn at random, and first labelled without a suggestion.
-    CHOSEN = 2  # The model chose the image, or its suggestion was shown.
+    CHOSEN = 2  # The model or the user chose the image, or its suggestion was shown.
     UNLABELLED = 4  # Looked at, and left without a label.
     KEPT = 8  # The label was checked, and stays.
     CHANGED = 16  # The label was checked, and replaced.
@@ -39,96 +38,78 @@ class Decision(File):
         return other is not None and (self.labels, self.marks) == (other.labels, other.marks)
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
-    """A change to the labels that an image has."""
-
-    add: tuple[str, ...] = ()
-    remove: tuple[str, ...] = ()
-
-
-KEEP = Edit()
-Wish = Labels | Edit | None  # All the labels, a change to them, or None to exclude the image.
-Corrections = Mapping[str, Decision]  # By each image that is reached, so also by copies.
+Corrections = Mapping[str, Decision]  # By the path of each image.
+Changes = Mapping[str, Decision | None]  # None removes an image's rows.
 
 
 def is_unlabelled(image: ImageRecord) -> bool:
     return image.supplied_split == SplitName.UNLABELLED
 
 
-class Catalogue:
-    """The source's images by name and by content, and the classes that it gives them."""
+class ImageIndex:
+    """The source's images by path, by typed name and by content."""
 
     def __init__(self, images: list[ImageRecord], task: TaskName = TaskName.SINGLE) -> None:
-        self.images = {image.file_path: image for image in images}
-        self.classes, self.task = class_list(images), task
-        self._labelled = PathMatcher(p.file_path for p in images if not is_unlabelled(p))
-        self._unlabelled = PathMatcher(p.file_path for p in images if is_unlabelled(p))
+        self.by_path = {image.file_path: image for image in images}
+        self.classes, self.multi_label = class_list(images), task == TaskName.MULTI
+        self._labelled = PathMatcher(each.file_path for each in images if not is_unlabelled(each))
+        self._unlabelled = PathMatcher(each.file_path for each in images if is_unlabelled(each))
         self._by_content = defaultdict(list)
-        self._copies = defaultdict(list)
-        for image in images:
+        alike = defaultdict(list)
+        for image in sorted(images, key=operator.attrgetter("file_path")):
             self._by_content[image.sha256].append(image)
-            self._copies[_copy_key(image)].append(image)
+            # Labelled and unlabelled duplicates are decided apart.
+            alike[image.copy_id or image.sha256, is_unlabelled(image)].append(image)
+        self._duplicates = {
+            image.file_path: same for same in alike.values() if len(same) > 1 for image in same
+        }
 
     def named(self, typed: str) -> ImageRecord:
         """Raises LookupError with the cause. Unlabelled namesakes make no name ambiguous."""
-        if typed in self.images:
-            return self.images[typed]
+        if typed in self.by_path:
+            return self.by_path[typed]
         matcher = self._labelled if self._labelled.candidates(typed) else self._unlabelled
-        return self.images[matcher.match(typed)]
+        return self.by_path[matcher.match(typed)]
 
-    def knows(self, typed: str) -> bool:
-        with suppress(LookupError):
-            return bool(self.named(typed))
-        return False
+    def public_name(self, image: ImageRecord) -> str:
+        """For a row that goes to git. Identical files that it cannot tell apart get a number."""
+        name = anonymous_path(image)
+        namesakes = [
+            each for each in self._by_content[image.sha256] if anonymous_path(each) == name
+        ]
+        position = namesakes.index(image)
+        return f"{name}#{position + 1}" if position else name
 
-    def has_exactly(self, typed: str) -> bool:
-        return typed in self.images or unescape(typed) in self.images
+    def with_content(self, sha256: str, name: str) -> ImageRecord | None:
+        """Of the files with this content, the one whose path ends most like `name`."""
+        found = self._by_content.get(sha256, [])
+        if len(found) < 2:
+            return found[0] if found else None
+        parts = name.split("/")[::-1]
 
-    def holding(self, sha256: str, once_at: str) -> ImageRecord | None:
-        """Of the files with this content, the one whose path ends most like `once_at`."""
-        if (same := self.images.get(once_at)) and same.sha256 == sha256:
-            return same
-        old_parts = once_at.split("/")[::-1]
+        def likeness(image: ImageRecord) -> tuple[bool, list[bool]]:
+            same_parts = map(operator.eq, image.file_path.split("/")[::-1], parts)
+            return name in (image.file_path, self.public_name(image)), list(same_parts)
 
-        def likeness(image: ImageRecord) -> list[bool]:
-            return list(map(operator.eq, image.file_path.split("/")[::-1], old_parts))
+        return max(found, key=likeness)
 
-        return max(self._by_content.get(sha256, []), key=likeness, default=None)
-
-    def sets_of_copies(self, paths: Iterable[str]) -> list[list[ImageRecord]]:
-        """These images and their copies. Labelled and unlabelled ones are decided apart."""
-        keys = dict.fromkeys(_copy_key(self.images[path]) for path in paths)
-        return [self._copies[key] for key in keys]
+    def duplicates(self, paths: Iterable[str]) -> list[list[ImageRecord]]:
+        """The sets of duplicates that hold any of these images."""
+        sets = filter(None, map(self._duplicates.get, paths))
+        return list({images[0].file_path: images for images in sets}.values())
 
 
-def with_copies(decisions: Iterable[Decision], catalogue: Catalogue) -> dict[str, Decision]:
-    """A decision also holds for its image's copies, unless they have one of their own."""
-    own = {decision.file_path: decision for decision in decisions}
-    reached: dict[str, Decision] = {}
-    for copies in catalogue.sets_of_copies(own):
-        reached |= among_copies(copies, own)
+def with_duplicates(own: Corrections, index: ImageIndex) -> dict[str, Decision]:
+    """A decision also holds for its image's duplicates, unless they have one of their own."""
+    reached = dict(own)
+    for images in index.duplicates(own):
+        decided = [(each, own[each.file_path]) for each in images if each.file_path in own]
+        labelling = {made.labels: made for _, made in decided if made.labels is not None}
+        agreed = next(iter(labelling.values())) if len(labelling) == 1 else None
+        # A duplicate in another class stays: people settle a conflict by excluding the wrong one.
+        excluding = {image.labels: made for image, made in decided if made.labels is None}
+        for image in images:
+            if shared := agreed or excluding.get(image.labels):
+                copied = replace(shared, file_path=image.file_path, sha256=image.sha256)
+                reached.setdefault(image.file_path, copied)
     return reached
-
-
-def among_copies(copies: list[ImageRecord], own: Corrections) -> dict[str, Decision]:
-    reached = {p.file_path: own[p.file_path] for p in copies if p.file_path in own}
-    if len(reached) == len(copies):
-        return reached
-    labelling = {d.labels: d for d in reached.values() if d.labels is not None}
-    excluding = {
-        image.labels: decision
-        for image in copies
-        if (decision := reached.get(image.file_path)) and decision.labels is None
-    }
-    agreed = next(iter(labelling.values())) if len(labelling) == 1 else None
-    for image in copies:
-        # A copy in another class stays: excluding the misfiled one is how people settle a conflict.
-        if decision := agreed or excluding.get(image.labels):
-            shared = Decision(image.file_path, image.sha256, decision.labels, decision.marks)
-            reached.setdefault(image.file_path, shared)
-    return reached
-
-
-def _copy_key(image: ImageRecord) -> tuple[str, bool]:
-    return image.copy_id or image.sha256, is_unlabelled(image)

@@ -1,6 +1,9 @@
-// Talks to the server.
+// Talks to the server. Addresses are relative, so that the page also works behind a path prefix.
 
-export class Unreachable extends Error {}
+/** It may work later. Without a message, the server is away. */
+export class Unavailable extends Error {}
+
+const [LOCKED, BAD_GATEWAY] = [423, 502];
 
 /** A GET, or with a body a POST. A refusal becomes an Error with the server's sentence. */
 export async function ask(route, body) {
@@ -8,12 +11,13 @@ export async function ask(route, body) {
   const options = body ? { method: "POST", headers, body: JSON.stringify(body) } : {};
   let response, answer;
   try {
-    response = await fetch(`/api/${route}`, options);
+    response = await fetch(`api/${route}`, options);
     answer = await response.json();
   } catch {
-    throw new Unreachable();
+    throw new Unavailable();
   }
-  if (response.status === 503) throw new Unreachable(); // It is starting again.
+  if (response.status >= BAD_GATEWAY) throw new Unavailable(); // It is starting again.
+  if (response.status === LOCKED) throw new Unavailable(answer.error);
   if (!response.ok) throw new Error(answer.error);
   return answer;
 }

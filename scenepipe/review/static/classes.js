@@ -1,117 +1,197 @@
-// The list of classes, with its search and its number keys.
+// The list of classes, with its search, its number keys, and the dialog that edits a class.
 
 import { ask } from "./api.js";
-import { canDecide, giveClass } from "./deciding.js";
-import { fill, find, make, number } from "./dom.js";
+import { canDecide, exclude, giveClass } from "./deciding.js";
+import { answerOf, fill, find, images, make, number } from "./dom.js";
+import { open } from "./places.js";
+import { save } from "./saving.js";
 import { focusCursor } from "./selection.js";
 import { selectedTiles, state, update } from "./state.js";
 
 export const search = find("#search");
 const DIGITS = "1234567890";
-// The class on each number key. A key changes only if all are taken and another class is used.
-const keyed = JSON.parse(sessionStorage.getItem("keyed") ?? "[]");
-const lastUsed = new Map();
-let highlighted = 0;
-let meant = null; // The class that the typed name may be a slip for.
+const FILE_NAME = /\.(jpe?g|png|tiff?|bmp|gif|webp|avif|hei[cf]|dcm|p[bgp]m|jp2)$/i;
+const TYPING_GAP = 400; // Milliseconds after a digit in which more text makes it part of a name.
+let highlighted = null; // Until the arrows choose an option, Enter takes the text as it is typed.
+let lookalike = null; // The class that the typed name may be a typo for.
 
-const names = () => state.overview.classes.map((each) => each.name);
+const names = () => state.overview?.classes.map((each) => each.name) ?? [];
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+const typed = () => search.value.trim().normalize();
 
-function assignKeys() {
+/** The class on each digit. It follows from the list alone, so all tabs agree. */
+function keys() {
   const all = names();
-  const waiting = all.filter((name) => !keyed.includes(name));
-  for (let key = 0; key < DIGITS.length; key++) {
-    if (!all.includes(keyed[key])) keyed[key] = waiting.shift();
-  }
-  sessionStorage.setItem("keyed", JSON.stringify(keyed));
+  const waiting = all.filter((name) => !/^\d$/.test(name));
+  const keyed = [...DIGITS].map((digit) => [digit, all.includes(digit) ? digit : waiting.shift()]);
+  // A digit that begins a class's name is for typing that name.
+  const begins = (digit) => all.some((name) => name !== digit && name.startsWith(digit));
+  return new Map(keyed.filter(([digit, name]) => name && !begins(digit)));
 }
 
-function options() {
-  const typed = search.value.trim().normalize();
-  if (!typed) return [...new Set([...keyed.filter(Boolean), ...names()])].map((name) => ({ name }));
-  const place = (name) => plain(name).indexOf(plain(typed));
-  const exact = (name) => name.normalize() === typed;
-  const found = names().filter((name) => place(name) >= 0 || name === meant);
-  found.sort((a, b) => exact(b) - exact(a) || place(a) - place(b) || a.length - b.length);
-  return [
-    ...found.map((name) => ({ name })),
-    ...(found.some(exact) ? [] : [{ name: typed, isNew: true }]),
-  ];
-}
-
-async function choose({ name, isNew }) {
-  const tiles = selectedTiles();
-  if (!tiles.length || !canDecide()) return;
-  if (isNew && options().length === 1) {
-    meant = await ask(`lookalike?name=${encodeURIComponent(name)}`).catch(() => null);
-    if (meant) return update();
-  }
-  if (isNew) state.overview.classes.push({ name, count: 0 });
-  assignKeys();
-  if (!keyed.includes(name)) {
-    const age = (each) => lastUsed.get(each) ?? 0;
-    keyed[
-      keyed.indexOf(keyed.reduce((oldest, each) => (age(each) <= age(oldest) ? each : oldest)))
-    ] = name;
-  }
-  lastUsed.set(name, performance.now());
+function give(name) {
+  if (!state.selected.length || !canDecide()) return;
+  if (!names().includes(name)) state.overview.classes.push({ name, count: 0 });
   leaveSearch();
-  giveClass(name, tiles);
+  giveClass(name);
 }
 
-export function pressDigit(digit) {
-  const name = keyed[DIGITS.indexOf(digit)];
-  if (name) choose({ name });
+function excludeSelected() {
+  if (!state.selected.length || !canDecide()) return;
+  leaveSearch();
+  exclude();
+}
+
+function findImages(text) {
+  leaveSearch();
+  open("named", text);
+}
+
+/** The first is what the text says, letter for letter. */
+function options() {
+  const text = typed();
+  const option = (name) => ({ name, words: name, run: () => give(name) });
+  if (!text) return names().map(option);
+  const place = (name) => plain(name).indexOf(plain(text));
+  const exact = names().find((name) => name.normalize() === text);
+  const others = names()
+    .filter((name) => name !== exact && (place(name) >= 0 || name === lookalike))
+    .sort((a, b) => place(a) - place(b) || a.length - b.length)
+    .map((name) => ({ ...option(name), likely: place(name) === 0 || name === lookalike }));
+  const finding = { words: `Find images named “${text}”`, run: () => findImages(text) };
+  const excluding = { words: "Exclude", run: excludeSelected };
+  const adding = { words: `Add “${text}”`, run: () => give(text), isNew: true };
+  if (exact) return [option(exact), ...others, finding];
+  if (/^\(?exclude\)?$/i.test(text)) return [excluding, ...others];
+  if (lookalike === "exclude") others.unshift({ ...excluding, likely: true });
+  return FILE_NAME.test(text) ? [finding, ...others, adding] : [adding, ...others, finding];
+}
+
+/** A new name that may be short for a class, or a typo for one, takes a second Enter. */
+async function enter() {
+  if (highlighted === null && options()[0].isNew) {
+    const text = typed();
+    const found = await ask(`lookalike?name=${encodeURIComponent(text)}`).catch(() => null);
+    if (typed() !== text) return;
+    lookalike = found;
+    const likely = options().findIndex((option) => option.likely);
+    if (likely > 0) {
+      search.select();
+      return highlight(likely);
+    }
+  }
+  options()[highlighted ?? 0].run();
+}
+
+function highlight(position) {
+  highlighted = (position + options().length) % options().length;
+  update();
+  find("#classes .highlighted")?.scrollIntoView({ block: "nearest" });
 }
 
 function leaveSearch() {
-  [search.value, highlighted, meant] = ["", 0, null];
+  [search.value, highlighted, lookalike] = ["", null, null];
   search.blur();
   update();
   focusCursor();
 }
 
 search.addEventListener("input", () => {
-  [highlighted, meant] = [0, null];
+  [highlighted, lookalike] = [null, null];
   update();
 });
 
 search.addEventListener("keydown", (event) => {
-  const [found, step] = [options(), { ArrowDown: 1, ArrowUp: -1 }[event.key]];
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (event.isComposing) return;
   if (event.key === "Escape") leaveSearch();
-  else if (event.key === "Enter" && search.value.trim()) choose(found[highlighted]);
-  else if (step && search.value) highlighted = (highlighted + step + found.length) % found.length;
+  else if (event.key === "Enter" && typed()) enter();
+  else if (step && typed()) highlight((highlighted ?? 0) + step);
   else return;
   event.preventDefault();
-  update();
-  find("#classes .highlighted")?.scrollIntoView({ block: "nearest" });
 });
 
-function classButton(option) {
-  const { name, isNew } = option;
-  const words = isNew ? `Add “${name}”` : name === meant ? `Did you mean ${name}?` : name;
-  return make(
+let [digits, timer] = ["", 0]; // Pressed, but not yet known to be keys and not text.
+
+/** The waiting digits were keys. */
+function applyDigits() {
+  const [pressed, keyed] = [digits, keys()];
+  digits = "";
+  for (const digit of pressed) if (keyed.has(digit)) give(keyed.get(digit));
+  if (pressed) update();
+}
+
+/** Whether a key outside the search is a number key, or text for the search, as in `3/4 sleeve`. */
+export function takesKey(key) {
+  clearTimeout(timer);
+  if (keys().has(key)) {
+    if (canDecide()) digits += key;
+    timer = setTimeout(applyDigits, TYPING_GAP);
+  } else if ((digits ? /^[^=[\]?]$/u : /^[\p{L}\d]$/u).test(key) || key === "Process") {
+    [search.value, digits] = [search.value + digits, ""];
+    search.focus(); // The key itself lands there.
+  } else {
+    applyDigits();
+    return false;
+  }
+  update();
+  return true;
+}
+
+addEventListener("pointerdown", applyDigits, { capture: true });
+
+async function editClass(name) {
+  const [dialog, field] = [find("#edit"), find("#edit input")];
+  const { count } = state.overview.classes.find((each) => each.name === name);
+  const newName = () => field.value.trim().normalize();
+  field.oninput = () => {
+    const merges = newName() !== name && names().includes(newName());
+    find("#edit [value=rename]").textContent = merges ? `Merge into ${newName()}` : "Rename";
+    find("#edit [value=rename]").disabled = !newName() || newName() === name;
+  };
+  field.value = name;
+  field.oninput();
+  find("#edit h2").textContent = `${name}: ${images(count)}`;
+  const answered = answerOf(dialog);
+  field.select();
+  const answer = await answered;
+  if (answer === "rename") save("class", { name, new_name: newName() }, `${name} → ${newName()}`);
+  if (answer === "remove") save("class", { name, new_name: null }, `Removed ${name}`);
+  focusCursor();
+}
+
+function classRow({ name, words, run }, keyed) {
+  const [digit] = [...keyed].find(([, each]) => each === name) ?? [];
+  const giving = make(
     "button",
-    { title: name, onclick: () => choose(option) },
-    make("kbd", { ariaHidden: "true" }, DIGITS[keyed.indexOf(name)]),
+    { className: "give", title: words, onclick: run },
+    make("kbd", { ariaHidden: "true" }, digit),
     make("span", {}, words),
     make("small", { className: "soft" }),
+  );
+  const label = `Rename, merge or remove ${name}`;
+  const editing = { className: "edit", title: label, ariaLabel: label };
+  return make(
+    "div",
+    {},
+    giving,
+    name && make("button", { ...editing, onclick: () => editClass(name) }, "⋯"),
   );
 }
 
 export function drawClasses() {
   search.disabled = !state.overview;
   if (!state.overview) return;
-  assignKeys();
-  const [found, tiles, list] = [options(), selectedTiles(), find("#classes")];
+  const [found, keyed, tiles] = [options(), keys(), selectedTiles()];
   const counts = new Map(state.overview.classes.map(({ name, count }) => [name, count]));
-  fill(list, [found, keyed, meant], () => found.map(classButton));
-  [...list.children].forEach((button, at) => {
+  fill(find("#classes"), [found, [...keyed]], () => found.map((each) => classRow(each, keyed)));
+  document.querySelectorAll("#classes .give").forEach((button, at) => {
     const { name, isNew } = found[at];
-    if (!isNew) button.lastChild.textContent = number(counts.get(name));
-    button.disabled = !tiles.length || !canDecide();
+    if (name) button.lastChild.textContent = number(counts.get(name));
+    button.disabled = Boolean(name || isNew) && (!tiles.length || Boolean(state.screen.locked));
     button.ariaPressed = tiles.length > 0 && tiles.every((tile) => tile.labels?.includes(name));
-    button.classList.toggle("highlighted", Boolean(search.value.trim()) && at === highlighted);
+    const waits = name && name === keyed.get(digits.at(-1));
+    button.classList.toggle("highlighted", Boolean(typed() ? at === (highlighted ?? 0) : waits));
   });
+  find("#question").hidden = highlighted === null || !found[highlighted]?.likely;
 }

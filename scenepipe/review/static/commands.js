@@ -1,7 +1,7 @@
 // Every command, with its keys and when it applies. Letters are left free for typing a class.
 
-import { pressDigit, search } from "./classes.js";
-import { accept, canDecide, exclude, finish, giveNone, keep, rest } from "./deciding.js";
+import { search, takesKey } from "./classes.js";
+import { accept, exclude, finish, giveNone, keep, rest, takeBack } from "./deciding.js";
 import { find, number } from "./dom.js";
 import { nextScreen, open } from "./places.js";
 import { redo, undo, whenSaved } from "./saving.js";
@@ -10,7 +10,8 @@ import { selectedTiles, state, suggestionOf, view } from "./state.js";
 import { enlarge } from "./tiles.js";
 
 const hasImages = () => !state.loading && state.screen.images.length > 0;
-const hasSelection = () => canDecide() && state.selected.length > 0;
+const canChoose = () => !state.loading && !state.screen.locked;
+const hasSelection = () => canChoose() && state.selected.length > 0;
 const canGoBack = () => state.seen.length > 0 || state.view === "similar";
 const step = (keys, target) => ({
   keys,
@@ -29,14 +30,19 @@ const COMMANDS = {
   keep: { keys: ["="], when: hasSelection, run: keep },
   exclude: { keys: ["Delete", "Backspace"], when: hasSelection, run: exclude },
   none: { keys: ["-"], when: () => hasSelection() && !state.overview.exclusive, run: giveNone },
+  takeBack: {
+    keys: ["Shift+Delete"],
+    when: () => hasSelection() && selectedTiles().some((tile) => tile.decided),
+    run: takeBack,
+  },
   finish: {
     keys: ["Shift+Enter"],
-    when: () => canDecide() && !state.large && rest().length > 0,
+    when: () => canChoose() && !state.large && rest().length > 0,
     run: finish,
   },
   similar: {
     keys: ["."],
-    when: hasSelection,
+    when: () => hasImages() && canChoose(),
     run: () => open("similar", state.screen.images[state.cursor].id),
   },
   enlarge: { keys: [" "], when: hasImages, run: enlarge },
@@ -49,8 +55,8 @@ const COMMANDS = {
   last: step(["End"], () => state.screen.images.length - 1),
   next: { keys: ["]", "PageDown"], when: hasImages, run: () => whenSaved().then(nextScreen) },
   back: { keys: ["[", "PageUp"], when: canGoBack, run: () => history.back() },
-  again: { keys: [], when: () => state.seen.length > 0, run: () => open(state.view, state.group) },
-  undo: { keys: ["Ctrl+z"], when: () => state.undoable.length + state.unsaved > 0, run: undo },
+  again: { keys: [], when: () => state.seen.length > 0, run: () => open(state.view, state.part) },
+  undo: { keys: ["Ctrl+z"], when: () => [...state.undoable, ...state.unsaved].length, run: undo },
   redo: { keys: ["Ctrl+Shift+z", "Ctrl+y"], when: () => state.redoable.length > 0, run: redo },
   find: { keys: ["/"], when: () => true, run: () => search.focus() },
   escape: { keys: ["Escape"], when: () => true, run: escape },
@@ -61,6 +67,7 @@ function keyName({ key, ctrlKey, metaKey, altKey, shiftKey }) {
   // AltGr, which some keyboards need for a bracket, arrives as Ctrl and Alt.
   if ((ctrlKey || metaKey) && !altKey)
     return `Ctrl+${shiftKey ? "Shift+" : ""}${key.toLowerCase()}`;
+  if (shiftKey && ["Delete", "Backspace"].includes(key)) return "Shift+Delete";
   return shiftKey && key === "Enter" ? "Shift+Enter" : key;
 }
 
@@ -68,13 +75,12 @@ addEventListener("keydown", (event) => {
   const name = keyName(event);
   const pressesControl = event.target.matches("button, a") && [" ", "Enter"].includes(name);
   const browsersOwn = event.altKey && name.length > 1;
-  if (pressesControl || browsersOwn || event.target.closest("input, select, dialog")) return;
+  if (name === "Shift" || event.target.closest("input, select, dialog")) return;
+  if (takesKey(name) || pressesControl || browsersOwn) return;
   const command = Object.values(COMMANDS).find(({ keys }) => keys.includes(name));
-  if (command) {
-    event.preventDefault();
-    if (command.when()) command.run(event);
-  } else if (/^\d$/.test(name)) pressDigit(name);
-  else if (/^\p{L}$/u.test(name) || name === "Process") search.focus(); // The letter lands there.
+  if (!command) return;
+  event.preventDefault();
+  if (command.when()) command.run(event);
 });
 
 const buttons = document.querySelectorAll("[data-do]");

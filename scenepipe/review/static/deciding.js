@@ -1,51 +1,60 @@
-// The decisions. Each shows at once, and is saved behind that.
+// The decisions. Each shows at once as unsaved, until the file holds it.
 
-import { images } from "./dom.js";
+import { find, images } from "./dom.js";
 import { nextScreen } from "./places.js";
 import { save, whenSaved } from "./saving.js";
-import { advance, focusCursor, moveTo } from "./selection.js";
+import { advance, focusCursor } from "./selection.js";
+import { GLANCE, isSighted, settle } from "./sight.js";
 import { isDue, selectedTiles, state, suggestionOf, update, view } from "./state.js";
 
-export const canDecide = () => !state.loading && !state.screen.locked;
+export const canDecide = () =>
+  !state.loading && !state.settling && !state.screen.locked && !find("dialog[open]");
 
 function foresee(tile, { action, labels = [] }) {
   const before = tile.labels ?? (tile.excluded ? tile.given : null);
   const others = (before ?? []).filter((name) => !labels.includes(name));
   const after = { label: labels, add: [...others, ...labels], remove: others, keep: before };
-  const checked = !tile.open || !after[action] || view().checks;
+  const decided = action !== "take back";
   Object.assign(tile, {
-    labels: after[action] ?? null,
+    labels: decided ? (after[action] ?? null) : tile.given,
     excluded: action === "exclude",
-    open: false,
-    checked,
+    checked: decided && Boolean(!tile.open || !after[action] || view().checks),
+    open: !decided && !tile.given,
+    conflict: false,
+    decided,
   });
 }
 
 /** `verdictOf` gives each tile's verdict. With `stay`, more labels may follow for these tiles. */
 async function decide(tiles, verdictOf, words, stay = false) {
   if (!tiles.length || !canDecide()) return;
-  const { screen, cursor } = state;
-  const verdicts = tiles.map((tile) => ({ id: tile.id, ...verdictOf(tile) }));
+  const verdicts = tiles.map((tile) => ({
+    id: tile.id,
+    continued: !state.overview.exclusive && tile.wasOpen,
+    ...verdictOf(tile),
+  }));
   tiles.forEach((tile, at) => foresee(tile, verdicts[at]));
-  const saved = save(verdicts, `${words}, ${images(tiles.length)}`);
+  const body = { verdicts, searched: state.view === "named" };
+  const ids = tiles.map((tile) => tile.id);
+  const saved = save("decide", body, `${words}, ${images(tiles.length)}`, ids);
   if (stay) focusCursor();
   else await goOn(saved);
-  if (!(await saved) && state.screen === screen) moveTo(cursor);
 }
 
 async function goOn(saved) {
   const { screen } = state;
-  if (view().browses || state.view === "similar" || screen.images.some(isDue)) return advance();
+  if (view().browses || state.view === "similar" || screen.images.some(isDue)) {
+    advance();
+    if (!selectedTiles().every(isSighted)) settle();
+    return;
+  }
   update({ loading: true, selected: [] }); // A key that comes too early must not hit an old tile.
-  const ready = await saved;
-  if (state.screen !== screen) return;
-  if (ready) nextScreen();
-  else update({ loading: false });
+  if ((await saved) && state.screen === screen && state.loading) nextScreen();
 }
 
-/** Where an image may have several labels, this adds the class, or takes it from all that have it. */
-export function giveClass(name, tiles = selectedTiles()) {
-  const labels = [name];
+/** In multi-label data this adds the class, or takes it from all that have it. */
+export function giveClass(name) {
+  const [tiles, labels] = [selectedTiles(), [name]];
   if (state.overview.exclusive) return decide(tiles, () => ({ action: "label", labels }), name);
   const has = tiles.every((tile) => tile.labels?.includes(name));
   const action = has ? "remove" : "add";
@@ -54,10 +63,14 @@ export function giveClass(name, tiles = selectedTiles()) {
 
 const asSuggested = (tile) => ({ action: "label", labels: suggestionOf(tile) });
 const asItIs = () => ({ action: "keep" });
+/** A suggestion that has only just changed is not the one that the user means. */
+const hasSeenSuggestion = (tile) =>
+  suggestionOf(tile) && Date.now() - (tile.suggestedAt ?? 0) > GLANCE;
 
 export function accept(tiles = selectedTiles()) {
-  const suggested = tiles.filter(suggestionOf);
-  if (suggested.length) return decide(suggested, asSuggested, "Accepted");
+  if (tiles.some(suggestionOf)) {
+    return decide(tiles.filter(hasSeenSuggestion), asSuggested, "Accepted");
+  }
   const unchecked = tiles.filter((tile) => tile.labels && view().checks && isDue(tile));
   if (unchecked.length) return decide(unchecked, asItIs, "Kept");
   if (canDecide() && tiles.length && !tiles.some(isDue)) return goOn(whenSaved());
@@ -68,11 +81,24 @@ export const exclude = () => decide(selectedTiles(), () => ({ action: "exclude" 
 export const giveNone = () =>
   decide(selectedTiles(), () => ({ action: "label", labels: [] }), "No label");
 
-/** The rest of the screen. When checking it is kept: a model's doubts are never accepted unseen. */
+export function takeBack() {
+  const tiles = selectedTiles().filter((tile) => tile.decided);
+  return decide(tiles, () => ({ action: "take back" }), "Taken back", true);
+}
+
+/**
+ * What is left of the screen, as far as it has been in sight. When checking it is kept, since a
+ * model's doubts are never accepted in bulk, and a conflict needs a decision of its own.
+ */
 export function rest() {
-  return state.screen.images.filter(view().checks ? isDue : suggestionOf);
+  const waits = view().checks ? (tile) => isDue(tile) && !tile.conflict : suggestionOf;
+  return state.screen.images.filter((tile) => isSighted(tile) && waits(tile));
 }
 
 export function finish() {
-  return view().checks ? decide(rest(), asItIs, "Kept") : decide(rest(), asSuggested, "Accepted");
+  if (!canDecide()) return;
+  if (view().checks) decide(rest(), asItIs, "Kept");
+  else decide(rest().filter(hasSeenSuggestion), asSuggested, "Accepted");
+  find(".tile.due")?.scrollIntoView({ block: "start" });
+  settle();
 }

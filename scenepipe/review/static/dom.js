@@ -16,7 +16,19 @@ const drawnFrom = new WeakMap();
 /** Rebuilds an element only if `data` differs from last time, which keeps focus and scrolling. */
 export function fill(element, data, build) {
   const key = JSON.stringify(data);
-  if (drawnFrom.get(element) === key) return;
+  if (drawnFrom.get(element) === key) return false;
   drawnFrom.set(element, key);
   element.replaceChildren(...build().filter(Boolean));
+  return true;
+}
+
+export const inWords = (labels) => labels.join(", ") || "no label";
+
+/** Shows a dialog, and resolves to the value of the button that closed it, or else to "". */
+export function answerOf(dialog) {
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }),
+  );
 }

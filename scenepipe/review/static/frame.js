@@ -13,6 +13,7 @@ function menuLink(name) {
     if (event.ctrlKey || event.metaKey) return; // A new tab.
     event.preventDefault();
     open(name);
+    if (name === "named") find("#find input").focus();
   };
   return make("a", { href: `#${name}`, onclick }, VIEWS[name].title, make("small"));
 }
@@ -39,10 +40,19 @@ export function drawMenu() {
   });
 }
 
+const isHeld = () => state.unsaved.length > 0 && Boolean(state.offline || state.refusal);
+
+function savedInWords() {
+  if (isHeld()) return `${number(state.unsaved.length)} not saved`;
+  if (state.unsaved.length) return "Saving…";
+  return !state.error && state.said ? `Saved. ${state.said}` : "";
+}
+
 export function drawHeader() {
   const decided = state.overview?.counts.decided;
   find("#done").textContent = state.overview ? `${number(decided)} decided` : "";
-  find("#saved").textContent = state.unsaved ? "Saving…" : state.said && `Saved. ${state.said}`;
+  find("#saved").textContent = savedInWords();
+  find("#saved").className = isHeld() || state.error ? "wrong" : "soft";
 }
 
 export function drawProgress() {
@@ -58,18 +68,19 @@ export function drawProgress() {
 }
 
 export function drawNotices() {
-  const problems = state.overview?.problems ?? [];
-  const waiting = state.unsaved
-    ? ` Keep this tab open: ${state.unsaved} of your decisions will be saved then.`
+  const problems = state.overview?.problems.filter((each) => each !== state.refusal) ?? [];
+  const waiting = state.unsaved.length
+    ? ` Keep this tab open: ${state.unsaved.length} of your decisions will be saved then.`
     : "";
   const sentences = [
     state.offline &&
       `The server does not answer. Start \`scenepipe review\` again, and this page goes on.${waiting}`,
+    state.refusal && `Not saved. ${state.refusal}${waiting}`,
     state.error,
     state.status?.notice,
     problems.length &&
       [
-        "corrections.csv has rows that will stop `dvc repro` until you mend them:",
+        "`dvc repro` will stop until you mend corrections.csv:",
         ...problems.slice(0, MAX_PROBLEMS),
       ].join("\n"),
   ].filter(Boolean);
@@ -97,6 +108,13 @@ function accuracyInWords({ accuracy }) {
   ];
 }
 
+find("#find").addEventListener("submit", (event) => {
+  const field = find("#find input");
+  event.preventDefault();
+  field.blur();
+  open("named", field.value.trim());
+});
+
 export function drawSheet() {
   const { overview, screen } = state;
   if (!overview) return;
@@ -104,6 +122,8 @@ export function drawSheet() {
   find("#title").textContent = title;
   find("#hint").textContent =
     (screen.locked && lockedHint) || (!overview.classes.length && firstHint) || hint;
+  find("#find").hidden = state.view !== "named";
+  if (document.activeElement !== find("#find input")) find("#find input").value = state.part;
   find("#accuracy").hidden = menu !== "Label";
   fill(find("#accuracy"), overview.accuracy, () => accuracyInWords(overview));
 
@@ -113,6 +133,7 @@ export function drawSheet() {
     files.map((cells) => make("tr", {}, ...cells.map((cell) => make("td", {}, cell)))),
   );
   const nothing = (!overview.has_run && beforeRun) || empty;
-  find("#empty").hidden = state.loading || screen.images.length + files.length > 0;
+  const unasked = state.view === "named" && !state.part;
+  find("#empty").hidden = state.loading || unasked || screen.images.length + files.length > 0;
   fill(find("#empty span"), nothing, () => withCode(nothing));
 }

@@ -4,12 +4,13 @@ import { ask, pause } from "./api.js";
 import { drawClasses } from "./classes.js";
 import { drawCommands } from "./commands.js";
 import { drawHeader, drawMenu, drawNotices, drawProgress, drawSheet } from "./frame.js";
-import { drawGroups } from "./groups.js";
-import { load, openAddress, refresh, show } from "./places.js";
-import { fail, onUpdate, state, update } from "./state.js";
+import { drawParts } from "./parts.js";
+import { load, openAddress, refresh, revisit } from "./places.js";
+import { whenSaved } from "./saving.js";
+import { fail, kept, onUpdate, state, update } from "./state.js";
 import { drawGrid, drawLarge } from "./tiles.js";
 
-onUpdate(drawHeader, drawMenu, drawProgress, drawNotices, drawSheet, drawGroups);
+onUpdate(drawHeader, drawMenu, drawProgress, drawNotices, drawSheet, drawParts);
 onUpdate(drawGrid, drawLarge, drawClasses, drawCommands);
 
 let drawnRevision = null;
@@ -18,33 +19,37 @@ async function countLost() {
   if (state.overview?.whole) update({ lost: await ask("lost") });
 }
 
+/** Where the tab was before a reload, or else at the first thing that is left to do. */
+function start() {
+  if (history.state?.screen.images.length) {
+    state.large = kept.large ?? false;
+    return revisit(history.state, { cursor: kept.cursor });
+  }
+  const { counts, has_run } = state.overview;
+  const checking = counts.suspects ? "suspects" : has_run ? "mistakes" : "labelled";
+  return openAddress(counts.open ? "active" : checking);
+}
+
 async function catchUp() {
   const [status, starting] = [await ask("status"), !state.overview];
   const resumed = state.offline || status.can_choose !== state.status?.can_choose;
   update({ status, offline: false });
-  if (!status.revision || state.unsaved) return;
+  if (!status.revision || (state.unsaved.length && !starting)) return;
   const wasWhole = state.overview?.whole;
   const changed = status.revision !== drawnRevision;
-  if (changed) await refresh();
+  if (starting) update({ overview: await ask("overview") });
+  else if (changed) await refresh();
   drawnRevision = status.revision;
-  if (starting) {
-    const { counts, has_run } = state.overview;
-    await openAddress(
-      counts.suspects ? "suspects" : counts.open ? "teaching" : has_run ? "mistakes" : "labelled",
-    );
-  } else if (
-    state.loading ? resumed : changed && !state.screen.images.length && !state.seen.length
-  ) {
-    await load();
-  }
+  const mayHaveMore = changed && !state.screen.images.length && !state.seen.length;
+  if (starting) await start();
+  else if (state.loading ? resumed : mayHaveMore) await load();
   if (!wasWhole) await countLost();
 }
 
 addEventListener("popstate", ({ state: place }) => {
   if (!place) return openAddress();
-  update({ large: false });
-  show(place);
-  refresh().catch(fail);
+  update({ large: false, loading: true, selected: [] });
+  whenSaved().then(() => revisit(place));
 });
 // An editor or DVC can put back an older file while the user is in another window.
 addEventListener("focus", () => countLost().catch(fail));

@@ -2,40 +2,39 @@
 
 import { ask } from "./api.js";
 import { find } from "./dom.js";
-import { focusCursor, select } from "./selection.js";
-import { EMPTY, fail, isDue, state, update, view } from "./state.js";
+import { advance, focusCursor, select } from "./selection.js";
+import { settle } from "./sight.js";
+import { EMPTY, fail, isDue, selectedTiles, state, update, view } from "./state.js";
 import { VIEWS } from "./views.js";
 
-const [ABOVE_GRID, BELOW_IMAGE] = [145, 41]; // Pixels.
+const [ABOVE_GRID, BELOW_IMAGE] = [145, 58]; // Pixels.
 let visits = 0; // An answer counts only if nothing else has been opened since.
 
 export const here = () => ({
   view: state.view,
-  group: state.group,
+  part: state.part,
   seen: state.seen,
   screen: state.screen,
 });
-const addressOf = (place) =>
-  `#${place.view}${place.group && `/${encodeURIComponent(place.group)}`}`;
+const addressOf = (place) => `#${place.view}${place.part && `/${encodeURIComponent(place.part)}`}`;
 
 /** Opens the first screen of a view, or with `seen` a later one. */
-export function open(name, group = "", seen = []) {
-  const place = { view: name, group, seen };
+export function open(name, part = "", seen = []) {
+  const place = { view: name, part, seen };
   history.pushState(null, "", addressOf(place));
-  const sameView = name === state.view && name !== "similar";
-  const screen = sameView ? state.screen : EMPTY;
+  const screen = name === state.view && !view().takesText ? state.screen : EMPTY;
   return load({ ...place, screen, large: state.large && seen.length > 0, error: "" });
 }
 
 export function nextScreen() {
   const seen = [...state.seen, ...state.screen.images.map((tile) => tile.id)];
-  return open(state.view, state.group, seen);
+  return open(state.view, state.part, seen);
 }
 
 export function openAddress(otherwise = state.view) {
-  const [name, group = ""] = location.hash.slice(1).split("/");
+  const [name, part = ""] = location.hash.slice(1).split("/");
   const known = Object.hasOwn(VIEWS, name);
-  const place = { view: known ? name : otherwise, group: decodeURIComponent(group), seen: [] };
+  const place = { view: known ? name : otherwise, part: decodeURIComponent(part), seen: [] };
   return load({ ...place, screen: EMPTY });
 }
 
@@ -45,48 +44,82 @@ export async function load(changes = {}) {
   update({ ...changes, loading: true, selected: [] });
   if (view().needsFeatures && !state.status.can_choose) return;
   try {
-    const wanted = { view: state.view, group: state.group, seen: state.seen };
+    const wanted = { view: state.view, part: state.part, seen: state.seen };
     const screen =
       state.view === "skipped"
         ? { ...EMPTY, files: await ask("skipped") }
-        : await ask("screen", { ...wanted, size: view().frozen ? tilesInSight() : undefined });
+        : await ask("screen", { ...wanted, size: view().frozen ? tilesThatFit() : undefined });
     if (visit !== visits) return;
-    show({ ...wanted, group: state.view === "similar" ? state.group : screen.group, screen });
+    show({ ...wanted, part: view().takesText ? state.part : screen.part, screen });
   } catch (error) {
     fail(error);
     if (visit === visits && !state.offline) update({ loading: false, screen: EMPTY });
   }
 }
 
-/** So that accepting a screen takes no image that is out of sight, except on a small window. */
-function tilesInSight() {
+/** So that one look and one key accept a whole screen. */
+function tilesThatFit() {
   const columns = getComputedStyle(find("#grid")).gridTemplateColumns.split(" ");
   const rows = Math.floor(
     (find("#sheet").clientHeight - ABOVE_GRID) / (parseFloat(columns[0]) + BELOW_IMAGE),
   );
-  return Math.min(Math.max(columns.length * rows || 0, 12), 200);
+  return Math.min(columns.length * Math.max(rows || 0, 1), 200);
 }
 
-/** Shows a screen that is at hand, with these images selected or else the first that is due. */
-export function show(place, ids = []) {
-  visits += 1;
-  history.replaceState(place, "", addressOf(place));
+/** Goes back to a screen, as it is now. It selects these images, or else one that is due. */
+export async function revisit(place, { ids = [], cursor = 0 } = {}) {
+  const visit = ++visits;
+  update({ loading: true, selected: [] });
+  const fresh = await freshTiles(place).catch(fail);
+  if (visit !== visits) return;
+  if (!fresh) return load({ ...place, screen: EMPTY });
+  const known = new Set(fresh.images.map((tile) => tile.id));
+  const { screen } = place;
+  if (!screen.locked) screen.images = screen.images.filter((tile) => known.has(tile.id));
+  merge(place, fresh);
+  show(place, ids, cursor);
+}
+
+function show(place, ids = [], cursor = 0) {
   const tiles = place.screen.images;
+  history.replaceState(place, "", addressOf(place));
+  for (const tile of tiles) tile.wasOpen = tile.open;
+  const large = state.large && tiles.length > 0;
+  update({ ...place, loading: false, selected: [], cursor: 0, anchor: 0, large });
   const chosen = [...tiles.keys()].filter((at) => ids.includes(tiles[at].id));
-  update({ ...place, loading: false, selected: [], large: state.large && tiles.length > 0 });
-  if (tiles.length) select(chosen.length ? chosen : [Math.max(0, tiles.findIndex(isDue))]);
+  if (chosen.length) select(chosen);
+  else advance(cursor);
   focusCursor();
+  settle();
+}
+
+function freshTiles({ view, screen }) {
+  return ask("tiles", { view, ids: screen.locked ? [] : screen.images.map((tile) => tile.id) });
+}
+
+function merge({ view, screen }, fresh) {
+  const followsModel = !VIEWS[view].checks && !VIEWS[view].frozen;
+  for (const { suggestion, ...rest } of fresh.images) {
+    const tile = screen.images.find((each) => each.id === rest.id);
+    Object.assign(tile, rest);
+    if (!followsModel || String(suggestion) === String(tile.suggestion)) continue;
+    Object.assign(tile, { suggestion, suggestedAt: Date.now() });
+  }
+  // A part that has run empty keeps its place, so that no button moves under the pointer.
+  const parts = new Map(screen.parts.map((part) => [part.name, { ...part, count: 0 }]));
+  for (const part of fresh.parts) parts.set(part.name, part);
+  screen.parts = [...parts.values()];
 }
 
 /** Brings the counts and the tiles up to date: after a decision here, in another tab or by hand. */
 export async function refresh() {
-  const { screen, edits } = state;
-  const ids = screen.locked ? [] : screen.images.map((tile) => tile.id);
-  const [overview, tiles] = await Promise.all([ask("overview"), ask("tiles", { ids })]);
-  if (state.edits !== edits || state.unsaved) return;
-  for (const { suggestion, ...fresh } of screen === state.screen ? tiles : []) {
-    const tile = screen.images.find((each) => each.id === fresh.id);
-    Object.assign(tile, fresh, view().checks || view().frozen ? {} : { suggestion });
-  }
+  const [place, edits] = [here(), state.edits];
+  const [overview, fresh] = await Promise.all([ask("overview"), freshTiles(place)]);
+  if (state.edits !== edits || state.unsaved.length) return;
+  const due = selectedTiles().filter(isDue);
+  if (place.screen === state.screen) merge(place, fresh);
   update({ overview });
+  if (view().browses || due.every(isDue)) return;
+  advance(); // Something else has decided the selected image.
+  settle();
 }

@@ -1,25 +1,24 @@
-// Sends decisions one after another, and keeps trying while the server is away.
+// Sends steps one after another. One that cannot be saved yet is held, and tried again.
 
-import { Unreachable, ask, pause } from "./api.js";
-import { here, refresh, show } from "./places.js";
-import { fail, state, update } from "./state.js";
+import { Unavailable, ask, pause } from "./api.js";
+import { answerOf, fill, find, images, inWords, make } from "./dom.js";
+import { here, refresh, revisit } from "./places.js";
+import { fail, kept, state, update } from "./state.js";
 
-const KEPT_OVER_RELOAD = 30;
-let queue = Promise.resolve();
+const MAX_SHOWN = 24;
+let queue = Promise.resolve(true);
 
-/** Resolves to whether the work was done. */
-function inTurn(work) {
-  update({ unsaved: state.unsaved + 1, edits: state.edits + 1, error: "" });
-  queue = queue
-    .then(work)
-    .then(
-      () => true,
-      (error) => fail(error),
-    )
-    .finally(() => {
-      update({ unsaved: state.unsaved - 1, edits: state.edits + 1 });
-      if (!state.unsaved) refresh().catch(fail);
-    });
+/** Resolves to whether the work was done. The tiles are then drawn from what the file holds. */
+function inTurn(step, work) {
+  update({ unsaved: [...state.unsaved, step], edits: state.edits + 1, error: "" });
+  queue = queue.then(async () => {
+    const done = await work().catch(fail);
+    // A step that failed counts as unsaved until its tiles are put right.
+    if (!done && state.overview) await revisit(here(), { ids: step.ids });
+    update({ unsaved: state.unsaved.filter((each) => each !== step), edits: state.edits + 1 });
+    if (!state.unsaved.length) refresh().catch(fail);
+    return Boolean(done);
+  });
   return queue;
 }
 
@@ -28,63 +27,81 @@ export const whenSaved = () => queue.then(() => true);
 async function deliver(route, body) {
   for (;;) {
     try {
-      return await ask(route, body);
+      const answer = await ask(route, body);
+      update({ refusal: "" });
+      return answer;
     } catch (error) {
-      if (!(error instanceof Unreachable)) throw error;
+      update({ refusal: error instanceof Unavailable ? error.message : "" });
+      if (!(error instanceof Unavailable)) throw error;
       fail(error);
       await pause(500);
     }
   }
 }
 
+/** Resolves to "change", "spare" or, if the user cancels, "". */
+function askAboutDuplicates(effects, step) {
+  const words = (labels) => (labels ? inWords(labels) : "excluded");
+  const entry = ({ id, path, note, before, after }) =>
+    make(
+      "li",
+      {},
+      make("img", { src: `images/${id}`, alt: "" }),
+      make("strong", {}, `${words(before)} → ${words(after)}`),
+      make("small", { className: "soft" }, path, note && ` · ${note}`),
+    );
+  const count = images(effects.length);
+  find("#duplicates h2").textContent = `This would also change ${count}, as a duplicate`;
+  fill(find("#duplicates ul"), effects, () => effects.slice(0, MAX_SHOWN).map(entry));
+  find("#duplicates [value=spare]").hidden = step.body.verdicts[0].action === "take back";
+  return answerOf(find("#duplicates"));
+}
+
 async function send(step) {
-  const batch = crypto.randomUUID();
-  await deliver("decide", { batch, verdicts: step.verdicts });
-  update({ undoable: [...state.undoable, { ...step, batch }], said: step.words });
+  let { words } = step;
+  const effects = await deliver(step.route, step.body);
+  if (effects.length) {
+    const duplicates = await askAboutDuplicates(effects, step);
+    if (!duplicates) return update({ said: "" });
+    await deliver(step.route, { ...step.body, duplicates });
+    if (duplicates === "change") words += ` and ${effects.length} more`;
+  }
+  update({ undoable: [...state.undoable, step], said: words });
+  return true;
 }
 
-export function save(verdicts, words) {
-  const step = { verdicts, words, place: here() };
-  return inTurn(async () => {
-    await send(step);
-    update({ redoable: [] });
-  });
+/** `words` describe the step in the header, and `ids` are its tiles. */
+export function save(route, body, words, ids = []) {
+  const name = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const step = { route, body: { ...body, step: name }, words, ids, place: here() };
+  state.redoable = [];
+  return inTurn(step, () => send(step));
 }
-
-const revisit = (step) =>
-  show(
-    step.place,
-    step.verdicts.map((verdict) => verdict.id),
-  );
 
 export const undo = () =>
-  inTurn(async () => {
+  inTurn({}, async () => {
     const step = state.undoable.pop();
-    if (!step) return;
-    const undone = await deliver("undo", { batch: step.batch });
-    const rest = undone < step.verdicts.length ? ", but for later decisions" : "";
-    update({ redoable: [...state.redoable, step], said: `Undone${rest}: ${step.words}` });
-    revisit(step);
+    if (!step) return true;
+    const whole = await deliver("undo", { step: step.body.step });
+    const said = `Undone${whole ? "" : ", but for later decisions"}: ${step.words}`;
+    update({ redoable: [...state.redoable, step], said });
+    await revisit(step.place, step);
+    return true;
   });
 
 export const redo = () =>
-  inTurn(async () => {
+  inTurn({}, async () => {
     const step = state.redoable.pop();
-    if (!step) return;
-    await send(step);
-    revisit(step);
+    if (step && (await send(step))) await revisit(step.place);
+    return true;
   });
 
 export const restore = () =>
-  inTurn(async () => {
-    await deliver("restore", {});
-    update({ lost: 0 });
+  inTurn({}, async () => {
+    const restored = await deliver("restore", {});
+    update({ lost: 0, said: `Put back ${images(restored)}` });
+    return true;
   });
 
-addEventListener("beforeunload", (event) => state.unsaved && event.preventDefault());
-addEventListener("pagehide", () => {
-  const latest = state.undoable.slice(-KEPT_OVER_RELOAD);
-  const light = latest.map((step) => ({ ...step, place: { ...step.place, seen: [] } }));
-  sessionStorage.removeItem("undoable"); // So that no older list stays if this one is too large.
-  sessionStorage.setItem("undoable", JSON.stringify(light));
-});
+for (const step of kept.unsaved ?? []) inTurn(step, () => send(step));
+addEventListener("beforeunload", (event) => state.unsaved.length && event.preventDefault());

@@ -1,11 +1,14 @@
 // Which images the next decision is for.
 
 import { find } from "./dom.js";
+import { isSighted } from "./sight.js";
 import { isDue, state, update, view } from "./state.js";
 
 const tileElements = () => [...document.querySelectorAll(".tile")];
+const positions = () => [...state.screen.images.keys()];
+const sighted = () => positions().filter((at) => isSighted(state.screen.images[at]));
 
-export function select(selected, cursor = selected[0], anchor = cursor) {
+export function select(selected, cursor = selected[0] ?? state.cursor, anchor = cursor) {
   if (!state.loading) update({ selected, cursor, anchor });
 }
 
@@ -14,16 +17,13 @@ export function toggle(at) {
   select(others.length < state.selected.length ? others : [...others, at], at);
 }
 
-export function extendTo(at) {
-  const [first, last] = [Math.min(state.anchor, at), Math.max(state.anchor, at)];
-  select(
-    Array.from({ length: last - first + 1 }, (_, step) => first + step),
-    at,
-    state.anchor,
-  );
+export function extendTo(end) {
+  const [first, last] = [Math.min(state.anchor, end), Math.max(state.anchor, end)];
+  const between = sighted().filter((at) => first <= at && at <= last);
+  select([...new Set([...between, end])], end, state.anchor);
 }
 
-export const selectAll = () => select([...state.screen.images.keys()], state.cursor);
+export const selectAll = () => select(sighted(), state.cursor);
 
 export function moveTo(at, extend = false) {
   if (!state.screen.images[at]) return;
@@ -43,18 +43,19 @@ export function inNextRow(direction) {
   return beyond.sort((a, b) => distance(a) - distance(b))[0];
 }
 
-/** After a decision: to the next image that is due. */
-export function advance() {
-  const tiles = state.screen.images;
-  const last = Math.max(state.cursor, ...state.selected);
-  const due = [...tiles.keys()].filter((at) => isDue(tiles[at]));
-  const onward = Math.min(last + 1, tiles.length - 1);
-  const inTurn = view().browses || state.view === "similar";
-  moveTo(inTurn ? onward : (due.find((at) => at > last) ?? due[0] ?? onward));
+/**
+ * To the first image from `start` on that is due, or when browsing simply to that one. If there
+ * is none, nothing is selected, so that the next key overwrites no decision.
+ */
+export function advance(start = Math.max(state.cursor, ...state.selected) + 1) {
+  const due = positions().filter((at) => view().browses || isDue(state.screen.images[at]));
+  const next = due.find((at) => at >= start) ?? (view().browses ? undefined : due[0]);
+  select(next === undefined ? [] : [next]);
+  focusCursor();
 }
 
 export function focusCursor() {
   const element = state.large ? find("#large") : tileElements()[state.cursor];
-  element?.focus({ preventScroll: true });
+  if (!document.activeElement.matches("input")) element?.focus({ preventScroll: true });
   element?.scrollIntoView({ block: "nearest" });
 }

@@ -1,12 +1,12 @@
 // Draws the grid of images and the large view, and takes clicks on them.
 
 import { accept } from "./deciding.js";
-import { fill, find, make } from "./dom.js";
+import { fill, find, inWords, make } from "./dom.js";
 import { extendTo, focusCursor, select, toggle } from "./selection.js";
-import { isDue, state, suggestionOf, update, view } from "./state.js";
+import { watchTiles } from "./sight.js";
+import { isDue, isUnsaved, state, suggestionOf, update, view } from "./state.js";
 
 const grid = find("#grid");
-const inWords = (labels) => labels.join(", ") || "no label";
 const chip = (className, text, title = text) =>
   make("span", { className: `chip ${className}`, title }, text);
 
@@ -18,30 +18,39 @@ function proposal(labels, suggestion) {
   return inWords(changes.length ? changes : suggestion);
 }
 
+const captionData = (tile) => [tile, isUnsaved(tile), state.refusal, state.offline];
+
 function caption(tile) {
   const suggestion = suggestionOf(tile);
   const changed = tile.given && inWords(tile.given) !== inWords(tile.labels ?? []);
-  const decided = view().checks || view().browses ? tile.checked : !tile.given;
+  const decided = view().checks ? !isDue(tile) : tile.decided;
+  const others = `${tile.duplicates} duplicate${tile.duplicates > 1 ? "s" : ""}`;
   return [
     changed && chip("former", inWords(tile.given)),
-    tile.labels && chip(decided ? "decided" : "", inWords(tile.labels)),
+    tile.labels && chip(decided && !isUnsaved(tile) ? "decided" : "", inWords(tile.labels)),
     tile.excluded && chip("excluded", "excluded"),
     !tile.open && !tile.labels && !tile.excluded && chip("", "left unlabelled"),
+    isUnsaved(tile) && (state.refusal || state.offline) && chip("unsaved", "not saved"),
     suggestion &&
       chip("suggestion", `${proposal(tile.labels, suggestion)}?`, `Accept ${inWords(suggestion)}`),
     tile.random && chip("random", "random", "Drawn at random, to measure the model"),
+    tile.duplicates > 0 &&
+      state.view !== "duplicates" &&
+      chip("", `+${others}`, "A decision also holds for an image’s duplicates"),
     tile.note && make("small", { className: "soft" }, tile.note),
   ];
 }
 
 function tileElement(tile, at) {
-  const image = make("img", { src: `/images/${tile.id}`, alt: tile.path, draggable: false });
+  const image = make("img", { src: `images/${tile.id}`, alt: tile.path, draggable: false });
+  image.dataset.id = tile.id;
   const element = make(
     "div",
     { className: "tile", role: "option", title: tile.path },
     image,
     make("span", { className: "corner pick", title: "Select too", ariaHidden: "true" }, "✓"),
     make("span", { className: "corner zoom", title: "Large view", ariaHidden: "true" }, "+"),
+    make("small", { className: "name soft" }, tile.path.split("/").at(-1)),
     make("div", { className: "caption" }),
   );
   element.addEventListener("click", (event) => click(event, at));
@@ -66,22 +75,26 @@ export function enlarge() {
 
 export function drawGrid() {
   const tiles = state.screen.images;
-  fill(grid, [state.view, tiles.map((tile) => tile.id)], () => {
-    find("#sheet").scrollTop = 0;
-    return tiles.flatMap((tile, at) => [
+  const rebuilt = fill(grid, [state.view, tiles.map((tile) => tile.id)], () =>
+    tiles.flatMap((tile, at) => [
       tile.section && tile.section !== tiles[at - 1]?.section && make("h2", {}, tile.section),
       tileElement(tile, at),
-    ]);
-  });
+    ]),
+  );
+  if (rebuilt) {
+    find("#sheet").scrollTop = 0;
+    watchTiles();
+  }
   grid.dataset.view = state.view;
-  grid.ariaBusy = state.loading;
+  grid.ariaBusy = state.loading || state.settling;
+  grid.classList.toggle("loading", state.loading);
   grid.querySelectorAll(".tile").forEach((element, at) => {
     const tile = tiles[at];
     element.ariaSelected = state.selected.includes(at);
     element.tabIndex = at === state.cursor ? 0 : -1;
     element.classList.toggle("out", tile.excluded);
     element.classList.toggle("due", isDue(tile));
-    fill(element.lastChild, tile, () => caption(tile));
+    fill(element.lastChild, captionData(tile), () => caption(tile));
   });
 }
 
@@ -90,11 +103,12 @@ export function drawLarge() {
   find("#large").hidden = !tile;
   find("#sheet").hidden = Boolean(tile);
   if (!tile) return;
-  const [image, src] = [find("#large img"), `/images/${tile.id}?large=1`];
+  state.sighted.add(tile.id);
+  const [image, src] = [find("#large img"), `images/${tile.id}?large=1`];
   // A new element, so that the last image never stands above this one's caption.
   if (image.getAttribute("src") !== src) image.replaceWith(make("img", { src, alt: tile.path }));
   const position = `${state.cursor + 1} of ${state.screen.images.length}`;
-  fill(find("#large div"), [tile, position], () => [
+  fill(find("#large div"), [captionData(tile), position], () => [
     ...caption(tile),
     make("small", { className: "soft" }, `${tile.path} · ${position}`),
   ]);

@@ -1,15 +1,16 @@
 // The views, in the order of the menu.
 // checks: for images that have labels. browses: nothing is due, so screens do not turn by
 // themselves. frozen: a screen is accepted at a glance, so its suggestions must not change.
+// takesText: the address holds an image’s id or a text to find, in place of a part.
 
 const NO_RUN = "This comes from the pipeline. Run `dvc repro`, and it will appear here.";
 const LABELLED = "No images are left to label here.";
 
 export const VIEWS = {
-  teaching: {
+  active: {
     menu: "Label",
-    title: "Teach",
-    hint: "These teach the model most. Those marked “random” measure it, and so have no suggestion.",
+    title: "Active learning",
+    hint: "The model learns most from these. Those marked “random” measure it, and so have no suggestion.",
     firstHint:
       "These are typical of your images. Type a name for the selected one’s class, and press Enter.",
     empty: LABELLED,
@@ -34,10 +35,19 @@ export const VIEWS = {
   suspects: {
     menu: "Check",
     title: "Suspect labels",
-    hint: "The other images suggest another label for these. The worst come first.",
+    hint: "These labels are more likely wrong than right. The worst come first.",
     empty: "No suspect labels are left.",
     beforeRun: NO_RUN,
     count: "suspects",
+    checks: true,
+  },
+  ranked: {
+    menu: "Check",
+    title: "Uncertain labels",
+    hint: "The rest of the audit’s ranking. Another label scores well for these, but most are right.",
+    empty: "No more labels are ranked.",
+    beforeRun: NO_RUN,
+    count: "ranked",
     checks: true,
   },
   mistakes: {
@@ -58,18 +68,18 @@ export const VIEWS = {
     count: "test-mistakes",
     checks: true,
   },
-  copies: {
+  duplicates: {
     menu: "Check",
-    title: "Copies",
-    hint: "The split already keeps these from leaking. A decision also holds for an image’s copies, but excluding one spares a copy in another class.",
-    empty: "No sets of copies are left.",
-    count: "copies",
+    title: "Duplicates",
+    hint: "The split keeps duplicates and near-duplicates from leaking. Duplicates whose labels conflict stay out of training, until you give them one label or exclude the wrong one.",
+    empty: "No duplicates are left to check.",
+    count: "duplicates",
     checks: true,
   },
   unfamiliar: {
     menu: "Check",
     title: "Unfamiliar",
-    hint: "These lie far from the training images. They may be of a new class, or of none.",
+    hint: "These are out of distribution: far from the training images. They may be of a new class, or of none.",
     empty: "No unfamiliar images are left.",
     beforeRun: NO_RUN,
     count: "unfamiliar",
@@ -101,10 +111,18 @@ export const VIEWS = {
   decided: {
     menu: "Browse",
     title: "Decisions",
-    hint: "What corrections.csv holds, newest first.",
+    hint: "What corrections.csv holds, newest first. An image whose decision you take back is offered again.",
     empty: "There are no more decisions.",
     count: "decided",
     browses: true,
+  },
+  named: {
+    menu: "Browse",
+    title: "Find by name",
+    hint: "Any part of an image’s name or path.",
+    empty: "No more images have that in their path.",
+    browses: true,
+    takesText: true,
   },
   similar: {
     title: "Similar images",
@@ -112,6 +130,7 @@ export const VIEWS = {
     lockedHint:
       "Only for looking: labels or suggestions around a random image would spoil it as a test.",
     empty: "There are no more, or this image has not been encoded yet.",
+    takesText: true,
     needsFeatures: true,
   },
 };
