@@ -42,10 +42,6 @@ stages:
        test_set.txt, stages/split.py, scenepipe/core, scenepipe/data, requirements.txt]
     outs:
       - data/03_model_input/split.csv
-      - data/03_model_input/corrections_read.csv:
-          # `dvc exp apply` and the run cache leave an uncached file alone. So the stage runs after
-          # corrections.csv was put back, and can say which decisions are missing.
-          cache: false
 
   featurize:
     desc: Runs the frozen part of the model once for each image

@@ -64,7 +64,6 @@ SPLIT = Table(
         *("causes", "supplied_split", "group", "family", "levels", "bands", "testable"),
     ),
 )
-CORRECTIONS_READ = _INPUT / "corrections_read.csv"  # Neither git nor DVC restores it.
 _SETS = (SplitName.TRAIN, SplitName.VALIDATION, SplitName.TEST, SplitName.UNLABELLED)
 INPUT_LISTS = {
     name: Table(

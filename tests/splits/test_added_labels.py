@@ -1,9 +1,7 @@
 """Where the images go that only corrections.csv labels."""
 
 from collections import Counter, defaultdict
-from contextlib import chdir
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from hypothesis import given, reject
@@ -11,9 +9,7 @@ from hypothesis import strategies as st
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.records import Cause
-from scenepipe.data.corrections.deciding import Choice, Decider
 from scenepipe.data.corrections.decisions import NO_MARKS, Decision, Mark
-from scenepipe.data.corrections.keeping import all_images
 from scenepipe.data.splits.notices import split_notices
 from scenepipe.data.splits.split import freeze_test_set, split_images
 from tests.drawing import write
@@ -140,9 +136,8 @@ def test_a_folder_without_labels_points_to_the_page_and_splits_with_its_labels(p
         (project / "corrections.csv").write_text(rows)
         with pytest.raises(ScenepipeError, match="scenepipe review"):
             project.split()
-    with chdir(project.root):
-        choices = [Choice(f"{n}.jpg", (("cat", "dog")[n % 2],), n > 7) for n in range(2, 10)]
-        Decider(all_images(Path()), "single").decide([*choices, Choice("10.jpg", None)])
+    rows = [f"{n},{('cat', 'dog')[n % 2]},{('chosen', 'random')[n > 7]}" for n in range(10)]
+    (project / "corrections.csv").write_text("\n".join([*rows, "10,exclude,chosen"]))
     sides = {path: row["split"] for path, row in project.split().items()}
     assert sides.keys() == {f"{n}.jpg" for n in range(11)}
     assert [sides[f"{n}.jpg"] for n in (8, 9, 10)] == ["test", "test", "excluded"]

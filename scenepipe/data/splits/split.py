@@ -12,8 +12,8 @@ from scenepipe.core.files import write_bytes
 from scenepipe.core.groups import grouped
 from scenepipe.core.params import load_params
 from scenepipe.core.records import Assignment, Cause, ImageRecord, SplitName, TaskName, class_list
-from scenepipe.data.corrections.decisions import Catalogue, Corrections, Decision, is_unlabelled
-from scenepipe.data.corrections.keeping import all_images, read_corrections
+from scenepipe.data.corrections.decisions import Corrections, Decision, is_unlabelled
+from scenepipe.data.corrections.file import all_images, read_corrections
 from scenepipe.data.splits.added_labels import split_added_labels
 from scenepipe.data.splits.exclusions import (
     HELD_OUT,
@@ -54,7 +54,7 @@ ONE_CLASS_ADVICE = (
 def split(root: Path) -> None:
     params = load_params(root, "split", SplitParams)
     images, task = all_images(root), paths.LABELLING.read(root).task
-    corrections = read_corrections(root, Catalogue(images, task))
+    corrections = read_corrections(root, images, task)
     frozen = _frozen_hashes(root)
     rows = split_images(images, params, corrections, task, frozen)
     paths.SPLIT.write(root, rows)
