@@ -83,7 +83,7 @@ def drop(page, *paths):
 
 
 def expect_heat_map(page, name):
-    expect(page.locator("#heat-caption")).to_contain_text(f"Heat map of {name}. ")
+    expect(page.locator("#heat-caption")).to_have_text(f"Heat map of {name}.")
     expect(page.locator("#heat-map")).not_to_have_js_property("naturalWidth", 0)
 
 
@@ -157,7 +157,7 @@ def test_a_dark_heat_map_is_not_said_to_have_bright_parts(browser):
     plain = encoded(Image.new("RGB", (90, 90), "red"), "PNG")  # Hiding a part changes nothing.
     with serving() as client, visiting(browser, client) as page:
         choose(page, plain)
-        expect(page.locator("#heat-caption")).to_contain_text("No single part matters")
+        expect(page.get_by_alt_text("No single part matters")).to_be_visible()
         assert "bright" not in page.inner_text("main").lower()
 
 

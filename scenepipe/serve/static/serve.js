@@ -28,14 +28,15 @@ async function ask(path, options = {}) {
 }
 
 async function connect() {
-  const earlier = model.sha256;
-  model = await (await ask("health")).json();
+  const health = await (await ask("health")).json();
+  const changed = health.sha256 !== model.sha256;
+  model = health;
   const locked = !model.classes;
   $("unlock").hidden = !locked;
   $("drop").hidden = locked;
   $("model").textContent = locked ? "" : `${model.classes.length} classes · model ${model.sha256.slice(0, 12)}`;
   if (locked) $("token").focus();
-  if (model.sha256 !== earlier) classify(locked ? [] : images);
+  if (changed) classify(locked ? [] : images);
 }
 
 // The server may have been started again with another model, whose answers must not mix with these.
@@ -157,7 +158,8 @@ async function explain(file, name) {
   try {
     const response = await send(`explain?${new URLSearchParams({ class: name })}`, file, signal);
     display(image, await response.blob());
-    image.alt = caption.textContent = `Heat map of ${name}. ${response.headers.get("X-Verdict")}`;
+    caption.textContent = `Heat map of ${name}.`;
+    image.alt = response.headers.get("X-Verdict");
     image.hidden = false;
   } catch (error) {
     if (!signal.aborted) caption.textContent = `No heat map: ${error.message}`;
@@ -225,5 +227,5 @@ $("unlock").onsubmit = async (event) => {
     tell(error);
   }
 };
-onfocus = () => connect().catch(tell);
+onfocus = () => connect().catch(() => {});  // The next request tells of a failure.
 connect().catch(tell);
