@@ -168,6 +168,7 @@ def _about_training(run: Run) -> Iterator[Finding]:
     elif lowest_at_the_end and validation[-1] < 0.95 * validation[-2]:
         text = "Validation loss was still falling at the last epoch. Try a higher train.epochs."
         yield Finding(text, "training")
+    yield from (Finding(warning, "settings") for warning in run.card.warnings)
     if run.card.advice:
         yield Finding(run.card.advice, "settings")
 

@@ -65,6 +65,7 @@ class Run:
     scored: dict[str, ScoredSplit]  # Without the splits that are empty.
     results: Results
     suspects: list[Suspect]
+    audit_notice: str  # Why the audit could not tell, if so.
     skipped: list[Skipped]
     unlabelled: list[Answer]
     images: list[ImageRecord]  # Labelled or not.
@@ -96,6 +97,7 @@ class Run:
             scored=scored,
             results=results,
             suspects=[row for row in paths.SUSPECTS.read(root) if row.suspect],
+            audit_notice=paths.AUDIT.read(root).notice,
             skipped=paths.SKIPPED.read(root),
             unlabelled=paths.PREDICTIONS.read(root),
             images=[*paths.ANNOTATIONS[SplitName.UNLABELLED].read(root), *split],

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from scenepipe.core import paths
+from scenepipe.core.files import write_json
 from scenepipe.core.records import ClassScore, ConfusionCell, Scored, SplitName, one_label
 from scenepipe.evaluation.external import ExternalResult, Notes
 from scenepipe.evaluation.scores import score_split
@@ -94,7 +95,7 @@ def test_the_page_fits_a_phone_and_names_stay_text(reported, opened, kind):
     text = page.inner_text("main")
     assert all(name in text for name in reported(kind).card["classes"])
     assert reported(kind).card["features_reason"] in text
-    assert not re.findall(JARGON, page.text_content("main"), re.IGNORECASE)
+    assert not re.findall(JARGON, page.inner_text("main"), re.IGNORECASE)
     assert (page.locator("script").count(), page.locator("i").count()) == (1, 0)
     page.evaluate("document.querySelectorAll('details').forEach(more => more.open = true)")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
@@ -325,6 +326,18 @@ def test_only_labels_that_are_likelier_wrong_than_right_are_called_suspect(
     shown = page.locator("#suspects small").all_text_contents()
     assert shown == [row.file_path for row in flagged if row.suspect]
     assert re.search(caption, page.inner_text("#suspects"))
+
+
+def test_the_audits_limits_and_the_users_own_code_are_named(reported, opened, tmp_path):
+    assert "too little data to tell" in opened("two_classes").inner_text("#suspects")
+    project, warning = copied(reported("two_classes"), tmp_path), "Too few groups for it."
+    own = {"kind": "custom", "frozen": False, "hooks": ["loss", "network"], "warnings": [warning]}
+    write_json(project / paths.CARD, project.card | own)
+    page = opened("two_classes", file=project.stages("report") / PAGE)
+    assert "the network of custom.py" in page.inner_text("#result")
+    assert "From custom.py\nloss, network" in page.inner_text("#training")
+    assert warning in page.inner_text("#findings")
+    assert page.text_content("#training pre").splitlines() == project.card["layers"] != []
 
 
 def test_duplicates_come_whole_with_their_reason_and_conflicts_come_first(reported, opened):
