@@ -1,8 +1,9 @@
-"""Layers that bring a network's inputs to a common scale."""
+"""Layers that normalise a network's inputs, and the table that describes any network's layers."""
 
 from collections.abc import Sequence
 
 import torch
+import torchinfo
 from torch import Tensor, nn
 
 
@@ -28,3 +29,16 @@ class Normalise(Standardise):
     def forward(self, values: Tensor) -> Tensor:
         # Planes first: ONNX Runtime is slow to broadcast along three values.
         return super().forward(values.permute(0, 3, 1, 2))
+
+
+def layer_table(network: nn.Module, example: Tensor) -> str:
+    summary = torchinfo.summary(
+        network, input_data=example, verbose=0, row_settings=["var_names", "ascii_only"]
+    )
+    # The totals that follow leave out a frozen backbone, and guess at memory.
+    return str(summary).partition("Total params")[0].strip("=\n")
+
+
+def count_parameters(network: nn.Module, trainable_only: bool = False) -> int:
+    counted = (p for p in network.parameters() if p.requires_grad or not trainable_only)
+    return sum(parameter.numel() for parameter in counted)

@@ -46,12 +46,12 @@ class Checkpoint:
 
         def refer_to(tensor: Tensor) -> dict[str, str]:
             name = str(len(tensors))
-            tensors[name] = tensor
+            tensors[name] = tensor.detach().cpu().contiguous()
             return {REFERENCE: name}
 
         text = json.dumps({"key": self.key, "state": state}, default=refer_to)
         tensors["json"] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
-        write_bytes(self.folder / FILE_NAME, save(cpu_copy(tensors)))
+        write_bytes(self.folder / FILE_NAME, save(tensors))
 
     def load(self) -> dict[str, Any] | None:
         """The state of this very run, if rank 0 has it."""

@@ -128,7 +128,7 @@ def _small_class_warnings(
     warnings = []
     if tiny.any():
         favoured = recipe.class_weights == "balanced"
-        outcome = "Expect false alarms" if favoured else "The model will seldom name such a class"
+        outcome = "Expect false alarms" if favoured else "Do not rely on the model to find them"
         warnings.append(
             f"Too small to learn, with fewer than {MIN_GROUPS} training images or groups: "
             f"{some(classes[tiny].tolist())}. {outcome}. Add images."

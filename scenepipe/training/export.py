@@ -18,12 +18,12 @@ from scenepipe.core.parallel import parallel_map, progress
 from scenepipe.data.dataset import Dataset, InputsDescription, batches_of
 from scenepipe.inference.card import FORMAT_VERSION, Card, digest_of
 from scenepipe.inference.session import OUTPUTS, Outcome, Session
+from scenepipe.models.layers import count_parameters, layer_table
 from scenepipe.models.onnx.graphs import batched
 from scenepipe.models.onnx.int8_check import CHECK_IMAGES, int8_costs_accuracy
 from scenepipe.models.onnx.quantise import halved, quantise
 from scenepipe.models.onnx.tracing import trace
 from scenepipe.models.ood import fit_detector, stratified_sample
-from scenepipe.models.summary import count_parameters, layer_table
 from scenepipe.training.checkpoint import cpu_copy
 from scenepipe.training.hooks import Hooks
 from scenepipe.training.trainer import Fitted

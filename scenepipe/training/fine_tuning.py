@@ -14,10 +14,9 @@ from scenepipe.core.errors import ScenepipeError
 from scenepipe.data.dataset import Dataset, InputsDescription
 from scenepipe.models.calibration import Calibration, Floats
 from scenepipe.models.device import TRIAL_IMAGES, Hardware, training_dtype, trusted
-from scenepipe.models.layers import Normalise
+from scenepipe.models.layers import Normalise, layer_table
 from scenepipe.models.onnx.tracing import check_exportable
 from scenepipe.models.ridge import Ridge, fit_tuned_ridge
-from scenepipe.models.summary import layer_table
 from scenepipe.models.task import Task
 from scenepipe.models.weights import find_weights
 from scenepipe.training.decision import can_calibrate, fit_rule

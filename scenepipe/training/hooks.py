@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.backends import mha
 
 from scenepipe.core.errors import ScenepipeError, some
 from scenepipe.core.paths import CUSTOM
@@ -64,12 +65,19 @@ class Hooks:
         """The user's module, from pixels to logits, with a last layer to read embeddings at."""
         assert self.network
         with _users_traceback("network"):
+            spare = self.network(classes, example.shape[1])
             module = self.network(classes, example.shape[1])
         if not isinstance(module, nn.Module):
             raise _wrong_result("network", "an nn.Module", module)
-        body = _WithEmbedding(module, classes, example)
-        if not any(parameter.requires_grad for parameter in module.parameters()):
+        trainable = {id(each) for each in module.parameters() if each.requires_grad}
+        if not trainable:
             raise ScenepipeError(f"{CUSTOM}: the network has no parameters to train.")
+        if not trainable.isdisjoint(map(id, spare.parameters())):
+            raise ScenepipeError(
+                f"{CUSTOM}: network must build new layers on each call, or one fold's model would "
+                "start from what another has learnt. Create them inside the function."
+            )
+        body = _WithEmbedding(module, classes, example)
         return nn.Sequential(OrderedDict(custom=body, output=_LastColumns(classes)))
 
 
@@ -170,6 +178,9 @@ class _WithEmbedding(nn.Module):
             return record
 
         with ExitStack() as handles, _users_traceback("the network"):
+            # The fused form of torch's attention layers cannot be exported.
+            handles.callback(mha.set_fastpath_enabled, mha.get_fastpath_enabled())
+            mha.set_fastpath_enabled(False)
             for name in layers:
                 layer = self.module.get_submodule(name)
                 handles.enter_context(layer.register_forward_pre_hook(recorder(name)))

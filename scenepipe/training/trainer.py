@@ -230,12 +230,12 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "network": self.network.state_dict(),
+            "network": cpu_copy(self.network.state_dict()),
             "optimizer": self.optimizer.state_dict(),
             "scheduler": self.scheduler.state_dict(),
             "scaler": self.scaler.state_dict(),
             "history": [asdict(row) for row in self.history],
-            "logits": self.logits,
+            "logits": cpu_copy(self.logits),
             "best_weights": self.best_weights,
         }
 

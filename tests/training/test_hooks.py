@@ -7,10 +7,13 @@ import pytest
 import torch
 
 from scenepipe import Classifier
+from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.inference.heatmap import draw_heat_map
+from scenepipe.inference.session import Session
 from scenepipe.serve.limits import Limits
 from scenepipe.serve.service import Service
+from scenepipe.training.export import save_model
 from scenepipe.training.hooks import load_hooks
 from scenepipe.training.trainer import Trainer
 from tests.fits import accuracy, answers, blobs, drawn_shapes, fitted_to, fitter, train_params
@@ -123,6 +126,45 @@ def network(num_classes, image_size):
 """
 
 
+ATTENTION = """
+class Net(nn.Module):
+    def __init__(self, classes):
+        super().__init__()
+        self.patches, self.head = nn.Conv2d(3, 8, 8, 8), nn.Linear(8, classes)
+        self.block = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+        self.tied, self.unused = self.head, nn.Linear(2, 2)
+
+    def forward(self, x):
+        return self.tied(self.block(self.patches(x).flatten(2).transpose(1, 2))).mean(1)
+
+def network(num_classes, image_size):
+    return Net(num_classes)
+"""
+CONVOLUTIONS = """
+def network(num_classes, image_size):
+    layers = nn.Conv2d(3, 5, 3), nn.ReLU(inplace=True), nn.Conv2d(5, num_classes, 1)
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+"""
+TIMM = """
+import timm
+def network(num_classes, image_size):
+    return timm.create_model("test_resnet", num_classes=num_classes)
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "width"), [(ATTENTION, 3), (CONVOLUTIONS, 5), (TIMM, 96)], ids=range(3)
+)
+def test_any_module_is_trained_and_exported_with_an_embedding(hooks, tmp_path, code, width):
+    train, validation = pixels("custom")
+    loaded = hooks(code)
+    fitted = fitter(train, loaded, epochs=1)(train, validation, root=tmp_path)
+    save_model(tmp_path, fitted, loaded, train, validation)
+    outputs = Session((tmp_path / paths.TRAINED).read_bytes()).named(validation.first(6))
+    assert outputs["embedding"].shape == (6, width)
+    assert outputs["probabilities"] == pytest.approx(answers(fitted, validation)[0], abs=1e-3)
+
+
 MIXUP = train_params().augment.model_copy(update={"mixup": True})
 
 
@@ -141,13 +183,14 @@ MIXUP = train_params().augment.model_copy(update={"mixup": True})
         ("head", "def loss(logits, y): return logits.mean().item()", {}, "but returned float"),
         ("simple_cnn", "def augment(image): image.rotate(9)", {}, "but returned NoneType"),
         ("custom", "def network(classes, size): return 7", {}, "must return an nn.Module"),
+        ("custom", "net = nn.Linear(2, 2)\ndef network(*_): return net", {}, "build new layers"),
         ("custom", linear_then("y, y"), {}, "but returned tuple"),
         ("custom", linear_then("y[:, :2]"), {}, r"shape \[4, 3\], but .* \[4, 2\]"),
         ("custom", linear_then("torch.special.erfinv(y.tanh())"), {}, "cannot be exported.*erfinv"),
         ("custom", linear_then("y + y.mean(0)"), {}, "other logits once exported"),
         ("custom", linear_then("y * y.max().item()"), {}, "other logits once exported"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_what_cannot_take_effect_stops_training_before_an_epoch_ends(
     hooks, capsys, kind, code, changes, message
