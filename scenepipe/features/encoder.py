@@ -20,9 +20,9 @@ from scenepipe.images.preprocessing import Preprocessing
 from scenepipe.inference.session import Floats, Session
 from scenepipe.models.device import Hardware, memory_advice, trusted
 from scenepipe.models.intermediate_features import FEATURE_SETS
+from scenepipe.models.layers import count_parameters, layer_table
 from scenepipe.models.onnx.quantise import quantise
 from scenepipe.models.onnx.tracing import session_for, trace
-from scenepipe.models.summary import count_parameters, layer_table
 
 if TYPE_CHECKING:  # The cache's key covers all the code that this module really imports.
     from scenepipe.features.job import Job
