@@ -1,4 +1,4 @@
-"""Times the matching of a large label table: `python -m benchmarks.tables`.
+"""Times the matching of a large label table: `python -m benchmarks.label_table`.
 
 The images exist only as names, so this measures the table and no decoding.
 """
@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from scenepipe.data.labels.finding import find_layout
+from scenepipe.data.labels.read import read_manifest
 from scenepipe.data.params import Reading
 from scenepipe.images.source import Source
 
@@ -45,12 +45,11 @@ def _match(rows: int, spelling: str) -> dict[str, float]:
     )
     source = Names(images, ("image,finding,lesion_id\n" + "".join(lines)).encode())
     start, cpu_start = time.perf_counter(), time.process_time()
-    layout = find_layout(source, images, Reading(labels=TABLE, max_missing=0))
+    manifest = read_manifest(source, images, Reading(labels=TABLE, max_skipped=0))
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     right = sum(
-        layout.placements[path].labels == (f"kind {number % CLASSES}",)
-        for number, path in enumerate(images)
+        manifest.labels[path] == (f"kind {number % CLASSES}",) for number, path in enumerate(images)
     )
     return {
         "seconds": seconds,

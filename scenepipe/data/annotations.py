@@ -1,15 +1,16 @@
-"""Builds the annotation tables from a source: every image found, checked, placed and hashed."""
+"""Builds the annotation tables from a source: every image found, checked, labelled and hashed."""
 
 import posixpath
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from scenepipe.core import paths
 from scenepipe.core.cache import Cache, project_cache
 from scenepipe.core.errors import ScenepipeError, printable, some
+from scenepipe.core.groups import anonymous_path
 from scenepipe.core.params import load_params
-from scenepipe.core.paths import ANNOTATIONS
 from scenepipe.core.records import (
     ImageRecord,
     Labelling,
@@ -25,19 +26,29 @@ from scenepipe.data.companions import companions
 from scenepipe.data.duplicates.find import find_copies
 from scenepipe.data.dvc_view import leave_out_ignored
 from scenepipe.data.inspection import Inspected, inspect_files, inspection_notices
-from scenepipe.data.labels.finding import find_layout
-from scenepipe.data.labels.labelling import labelled_as_placed
-from scenepipe.data.labels.layout import ACCEPTED, Layout
-from scenepipe.data.names import composed
+from scenepipe.data.labels.files import without_excluded
+from scenepipe.data.labels.masks import refuse_masks
+from scenepipe.data.labels.read import no_images, read_manifest
+from scenepipe.data.manifest import Manifest
+from scenepipe.data.names import composed, parent
 from scenepipe.data.params import DataParams
 from scenepipe.data.sample import is_sample, point_to_own_data
-from scenepipe.data.tally import Survey, check_skipped, describe, label_notices
 from scenepipe.images.decoding import named_like_an_image
 from scenepipe.images.params import project_bands
 from scenepipe.images.source import Source
 
-# Of a held-out set's labels. Past this, they are spelt otherwise rather than rare.
+# Of a held-out split's labels. Past this, they are spelt otherwise rather than rare.
 MAX_UNTRAINED = 0.05
+
+
+@dataclass
+class Survey:
+    """What a source holds, before the search for duplicates."""
+
+    images: list[Inspected]
+    skipped: list[Skipped]
+    lost_share: float  # Of the files in class and unlabelled folders, those that are skipped.
+    manifest: Manifest
 
 
 def build_annotations(root: Path) -> None:
@@ -48,99 +59,91 @@ def build_annotations(root: Path) -> None:
         print("data.source is the drawn sample, not real photos.")
         point_to_own_data(root / paths.RAW)
 
-    found = survey(source, params, cache, project_bands(root))
+    found = survey(root, source, params, cache)
     paths.SKIPPED.write(root, found.skipped)
-    check_skipped(found, params.max_skipped)
+    if found.lost_share > params.max_skipped:
+        raise ScenepipeError(
+            f"{found.lost_share:.1%} of the files cannot be used ({_causes(found.skipped)}), which "
+            f"is past data.max_skipped ({params.max_skipped:g}). {paths.SKIPPED.path} lists them. "
+            "Repair or exclude them, or raise the limit."
+        )
 
-    images = annotate(source, found, cache)
+    images, task = annotate(source, found, cache), found.manifest.task
     _write_annotations(root, images)
-    task = found.layout.task
-    notices = [*label_notices(images, task), *found.layout.notices]
+    notices = _anonymous([*_label_notices(images, task), *found.manifest.notices], images)
     paths.LABELLING.write(root, Labelling(task))
     paths.SUMMARY.write(root, Summary(sample, len(found.skipped), notices))
-    print("\n".join([*describe(images, found), *map(printable, notices)]))
+    print("\n".join([*_counts(images, found.skipped), *map(printable, notices)]))
 
 
-def survey(
-    source: Source, params: DataParams, cache: Cache, bands: tuple[int, ...] | None
-) -> Survey:
-    if links := source.linked_folders():
+def survey(root: Path, source: Source, params: DataParams, cache: Cache) -> Survey:
+    reading = params.reading(root)
+    if links := without_excluded(source.linked_folders(), reading.exclude):
         raise ScenepipeError(
             f"data.source holds links to folders ({some(links)}). DVC cannot see through them, "
             "so changes behind them would go unnoticed. Move the folders in, or link each file."
         )
-    files = inspect_files(source, source.files, cache, bands)
+    wanted = without_excluded(source.files, reading.exclude)
+    files = inspect_files(source, wanted, cache, project_bands(root))
     if all(file.problem for file in files):
-        raise _no_images(source, files)
+        raise no_images(source, {file.path: file.problem for file in files})
     # A broken image still shows where a class is. A README or a folder of notes does not.
-    meant = [f.path for f in files if not f.problem or named_like_an_image(f.path)]
-    layout = find_layout(source, meant, params.reading)
-    beside = companions((file.path for file in files if file.problem), meant)
+    meant = {file.path: file for file in files if file.is_image or named_like_an_image(file.path)}
+    refuse_masks(list(meant), lambda path: meant[path].fingerprint, reading)
+    tags = {file.path: file.tags for file in files if file.tags}
+    manifest = read_manifest(source, list(meant), reading, tags)
+    beside = companions((file.path for file in files if not file.is_image), meant)
     files = [file for file in files if file.path not in beside]
 
-    layout.notices += _classes_without_images(layout, meant, beside)
-    layout.notices += inspection_notices(files)
+    if excluded := len(source.files) - len(wanted):
+        manifest.notices.append(f"data.exclude leaves out {excluded:,} of the files.")
+    manifest.notices += _classes_without_images(manifest, meant, beside)
+    manifest.notices += inspection_notices(files)
     for file in files:
-        if not file.problem and file.path not in layout.placements:
+        if not file.problem and file.path in manifest.strays:
             file.problem = "lies outside any class folder"
     unusable = [Skipped(file.path, file.problem) for file in files if file.problem]
     return Survey(
         images=[file for file in files if not file.problem],
-        skipped=unusable + layout.missing,
-        lost_share=_lost_share(files, layout),
-        layout=layout,
+        skipped=unusable + manifest.missing,
+        lost_share=_lost_share(files, meant.keys() - manifest.strays, manifest),
+        manifest=manifest,
     )
 
 
-def _classes_without_images(layout: Layout, images: list[str], others: set[str]) -> list[str]:
+def _class_folder(path: str, manifest: Manifest) -> str:
+    """Empty for a file outside the class folders."""
+    for start in manifest.class_parents:
+        if path.startswith(start) and "/" in path[len(start) :]:
+            return path[: path.index("/", len(start))]
+    return ""
+
+
+def _classes_without_images(
+    manifest: Manifest, images: Iterable[str], others: Iterable[str]
+) -> list[str]:
     """A class that has only videos would otherwise vanish without a word."""
-
-    def class_folders(paths: Iterable[str]) -> set[str]:
-        return {
-            parent + path[len(parent) :].partition("/")[0]
-            for parent in layout.class_parents
-            for path in paths
-            if path.startswith(parent) and "/" in path[len(parent) :]
-        }
-
-    with_others = class_folders(others)
-    bare = sorted(with_others and with_others - class_folders(images))
-    return [f"No class comes from {some(bare)}: there are no images there."] if bare else []
+    bare = {_class_folder(path, manifest) for path in others} - {""}
+    bare -= {_class_folder(path, manifest) for path in (images if bare else ())}
+    return [f"No class comes from {some(sorted(bare))}: there are no images there."] if bare else []
 
 
-def _lost_share(files: list[Inspected], layout: Layout) -> float:
-    folders = {posixpath.dirname(path) for path in layout.placements}
-
-    def where_images_belong(path: str) -> bool:
-        parents = (parent for parent in layout.class_parents if path.startswith(parent))
-        return posixpath.dirname(path) in folders or any("/" in path[len(p) :] for p in parents)
-
-    among = [file for file in files if where_images_belong(file.path)]
+def _lost_share(files: list[Inspected], images: set[str], manifest: Manifest) -> float:
+    folders = set(map(parent, images))
+    among = [f for f in files if parent(f.path) in folders or _class_folder(f.path, manifest)]
     return sum(bool(file.problem) for file in among) / max(1, len(among))
 
 
-def _no_images(source: Source, files: list[Inspected]) -> ScenepipeError:
-    if zips := [file.path for file in files if file.path.lower().endswith(".zip")]:
-        advice = (
-            f"To use the zip in it, set data.source to {(source.location / zips[0]).as_posix()}."
-        )
-    elif files:
-        advice = f"Found: {some((f'{file.path} ({file.problem})' for file in files), 3)}."
-    else:
-        advice = f"It is empty.\n{ACCEPTED}"
-    return ScenepipeError(f"data.source {source.location} holds no images. {advice}")
-
-
 def annotate(source: Source, found: Survey, cache: Cache) -> list[ImageRecord]:
-    layout = found.layout
+    manifest = found.manifest
     classes = _classes(found)
-    if layout.validation_as_test():
-        layout.notices.append(
+    if manifest.use_validation_as_test():
+        manifest.notices.append(
             "The data has a validation set but no test set, so that set is used as the test set "
             "and validation is cut from train."
         )
     # Unlabelled images are searched too: once they get a label, they must not leak either.
-    labelled = {file.sha256 for file in found.images if layout.placements[file.path].is_labelled}
+    labelled = {file.sha256 for file in found.images if file.path in manifest.labels}
     unlabelled = {file.sha256 for file in found.images} - labelled
     copies = find_copies(source, found.images, cache, unlabelled)
     images = [
@@ -154,44 +157,39 @@ def annotate(source: Source, found: Survey, cache: Cache) -> list[ImageRecord]:
         )
         for file in found.images
     ]
-    return labelled_as_placed(images, layout, classes)
+    return manifest.apply(images, classes)
 
 
 def _classes(found: Survey) -> list[str]:
     """The training classes. One or none will do, as corrections.csv can add more."""
-    layout = found.layout
-    meant = {composed(name) for place in set(layout.placements.values()) for name in place.labels}
-    layout.placements = {file.path: layout.placements[file.path] for file in found.images}
-    classes = sorted(layout.training_classes(), key=natural_order)
-    known = set(map(composed, classes))
-    for split_name in (SplitName.TEST, SplitName.VALIDATION):
-        meant -= _drop_untrained(layout, split_name, classes)
-    if lost := sorted(meant - known):
-        layout.notices.append(f"Left out, as none of their images can be read: {some(lost)}.")
+    manifest, readable = found.manifest, {file.path for file in found.images}
+    meant = {composed(name) for own in set(manifest.labels.values()) for name in own}
+    manifest.labels = {path: own for path, own in manifest.labels.items() if path in readable}
+    classes = sorted(manifest.training_classes(), key=natural_order)
+    for split in (SplitName.TEST, SplitName.VALIDATION):
+        meant -= _drop_untrained(manifest, split, classes)
+    if lost := sorted(meant - set(map(composed, classes))):
+        manifest.notices.append(f"Left out, as none of their images can be read: {some(lost)}.")
     return classes
 
 
-def _drop_untrained(layout: Layout, split_name: SplitName, classes: list[str]) -> set[str]:
-    """Among many labels, a few rare ones may occur only in a held-out set. Gives those."""
-    known = set(map(composed, classes))
-    places = {
-        path: each for path, each in layout.placements.items() if each.split_name == split_name
-    }
-    uses = Counter(composed(name) for place in places.values() for name in place.labels)
+def _drop_untrained(manifest: Manifest, split: SplitName, classes: list[str]) -> set[str]:
+    """Among many labels, a few rare ones may occur only in a held-out split. Gives those."""
+    known, labels = set(map(composed, classes)), manifest.labels_in(split)
+    uses = Counter(composed(name) for own in labels.values() for name in own)
     if not (unknown := sorted(uses.keys() - known, key=natural_order)):
         return set()
     share = sum(uses[name] for name in unknown) / uses.total()
-    if layout.task == TaskName.SINGLE or share > MAX_UNTRAINED:
+    if manifest.task == TaskName.SINGLE or share > MAX_UNTRAINED:
         raise ScenepipeError(
-            f"The {split_name} set has classes with no training images: {some(unknown)}. "
-            f"Training has {some(classes) or 'none'}. Add training images for them, or take "
-            f"them out of the {split_name} set."
+            f"The {split} set has classes with no training images: {some(unknown)}. "
+            f"Training has {some(classes) or 'none'}. Add training images for them, or list "
+            f"their {split} images in data.exclude."
         )
-    for path, place in places.items():
-        kept = tuple(name for name in place.labels if composed(name) in known)
-        layout.placements[path] = place._replace(labels=Labels(kept))
-    layout.notices.append(
-        f"These labels of the {split_name} set are left out, as no training image has them: "
+    for path, own in labels.items():
+        manifest.labels[path] = Labels(tuple(name for name in own if composed(name) in known))
+    manifest.notices.append(
+        f"These labels of the {split} set are left out, as no training image has them: "
         f"{some(unknown)}."
     )
     return set(unknown)
@@ -200,11 +198,51 @@ def _drop_untrained(layout: Layout, split_name: SplitName, classes: list[str]) -
 def _write_annotations(root: Path, images: list[ImageRecord]) -> None:
     """A supplied validation set goes in the training table."""
     index = {name: str(position) for position, name in enumerate(class_list(images))}
-    for name, table in ANNOTATIONS.items():
-        sets = {name, SplitName.VALIDATION} if name == SplitName.TRAIN else {name}
+    for name, table in paths.ANNOTATIONS.items():
+        splits = {name, SplitName.VALIDATION} if name == SplitName.TRAIN else {name}
         table.write(
             root,
-            (image for image in images if image.supplied_split in sets),
+            (image for image in images if image.supplied_split in splits),
             file_name=lambda image: posixpath.basename(image.file_path),
             class_index=lambda image: " ".join(index[name] for name in image.labels),
         )
+
+
+def _anonymous(notices: list[str], images: list[ImageRecord]) -> list[str]:
+    """Notices reach the report, and a path in one could name a patient."""
+    text = "\n".join(notices)
+    for image in [each for each in images if each.group and each.file_path in text]:
+        notices = [notice.replace(image.file_path, anonymous_path(image)) for notice in notices]
+    return notices
+
+
+def _label_notices(images: list[ImageRecord], task: TaskName) -> Iterator[str]:
+    counts = [len(each.labels) for each in images if each.supplied_split != SplitName.UNLABELLED]
+    if task == TaskName.MULTI and counts:
+        yield (
+            f"The task is multi-label: of {len(counts):,} labelled images, "
+            f"{sum(count > 1 for count in counts):,} have several and "
+            f"{counts.count(0):,} have none."
+        )
+    spellings = defaultdict(list)
+    for name in class_list(images):
+        spellings[name.casefold()].append(name)
+    # Single letters are often classes in both cases.
+    alike = [" and ".join(names) for key, names in spellings.items() if names[1:] and key[1:]]
+    if alike:
+        yield f"These differ only in letter case, and count as different classes: {some(alike, 3)}."
+
+
+def _counts(images: list[ImageRecord], skipped: list[Skipped]) -> Iterator[str]:
+    sizes = Counter(image.supplied_split for image in images)
+    yield f"Images: {', '.join(f'{sizes[name]:,} {name}' for name in SplitName if name in sizes)}."
+    if classes := class_list(images):
+        yield f"{len(classes):,} {'class' if len(classes) == 1 else 'classes'}: {some(classes)}."
+    if skipped:
+        yield f"Skipped {len(skipped):,} files ({_causes(skipped)}); see {paths.SKIPPED.path}."
+
+
+def _causes(skipped: list[Skipped]) -> str:
+    """The commonest reasons, without the details that follow a colon."""
+    counts = Counter(file.reason.partition(":")[0] for file in skipped)
+    return some((f"{count:,} {reason}" for reason, count in counts.most_common()), 5, "; ")

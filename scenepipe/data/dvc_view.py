@@ -1,6 +1,6 @@
 """Keeps DVC's view of a folder of images and ours the same.
 
-DVC hashes the source before any stage runs. It applies .dvcignore only inside the project.
+DVC hashes the source before any stage runs. It applies .dvcignore only inside its repository.
 """
 
 import os
@@ -53,13 +53,16 @@ def leave_out_ignored(root: Path, source: Source) -> None:
 
     What is no regular file stays listed, so that it is reported and counted as skipped.
     """
+    # The project may be a sub-folder of a DVC repository, whose own .dvcignore applies too.
+    here = Path(os.path.abspath(root))
+    top = next((each for each in (here, *here.parents) if (each / ".dvc").is_dir()), here)
     folder = Path(os.path.abspath(source.location))
-    if not isinstance(source, Folder) or not folder.is_relative_to(os.path.abspath(root)):
+    if not isinstance(source, Folder) or not folder.is_relative_to(top):
         return
     from dvc.fs import localfs
     from dvc.ignore import DvcIgnoreFilter
 
-    hashed = set(DvcIgnoreFilter(localfs, os.path.abspath(root)).find(localfs, str(folder)))
+    hashed = set(DvcIgnoreFilter(localfs, str(top)).find(localfs, str(folder)))
     unseen = [path for path in source.files if str(folder / path) not in hashed]
     ignored = {path for path in unseen if os.path.isfile(folder / path)}
     if ignored:

@@ -1,22 +1,31 @@
 """Lists the labelled images of a source that is to score a model. It needs no project."""
 
 import hashlib
+import json
 import re
+import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+
+from PIL import Image
 
 from scenepipe.core.errors import PictureError, ScenepipeError, some
 from scenepipe.core.parallel import chunks, parallel_map
 from scenepipe.core.records import ImageRecord
 from scenepipe.data.companions import companions
-from scenepipe.data.labels.finding import find_layout
-from scenepipe.data.labels.labelling import labelled_as_placed
-from scenepipe.data.labels.layout import LAYOUTS, WITHOUT_LABELS
+from scenepipe.data.inspection import FINGERPRINT_SIDE
+from scenepipe.data.labels.files import without_excluded
+from scenepipe.data.labels.folders import LAYOUTS
+from scenepipe.data.labels.masks import refuse_masks
+from scenepipe.data.labels.read import no_images, read_manifest
 from scenepipe.data.params import Reading
 from scenepipe.images.decoding import decode, named_like_an_image
 from scenepipe.images.intensity import Decoding
 from scenepipe.images.source import Source
 
-PARAM = re.compile(r"data\.(labels|label_column|group_column):?")
+PARAM = re.compile(r"data\.(labels|\w+_column|group_pattern|separator):?")
+EXCLUDE = re.compile(r"data\.exclude: (\[.*\])(?=$|   #)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -27,23 +36,25 @@ class Labelled:
 
 def list_labelled(source: Source, reading: Reading) -> Labelled:
     """`reading` has the model's task and classes. A damaged image is listed like any other."""
-    if not (paths := _image_paths(source)):
-        raise ScenepipeError(f"{source.location} holds no images.")
+    files = without_excluded(source.files, reading.exclude)
+    fingerprint = partial(_fingerprint, source)
     try:
-        layout = find_layout(source, paths, reading)
+        if not (paths := _image_paths(files, fingerprint)):
+            raise no_images(source, dict.fromkeys(files, "not an image"))
+        refuse_masks(paths, fingerprint, reading)
+        manifest = read_manifest(source, paths, reading)
     except ScenepipeError as error:
         raise ScenepipeError(_with_options(str(error), source)) from None
-    labelled = [path for path, place in layout.placements.items() if place.is_labelled]
-    if not labelled:
+    if not (labelled := manifest.labels):
         raise ScenepipeError(f"No image in {source.location} has a label.\n{LAYOUTS}")
-    layout.validation_as_test()
+    manifest.use_validation_as_test()
 
     hashes = _hashes(source, sorted(labelled))
     found = [
         ImageRecord(path, sha256, copy_id=sha256[:16]) for path, sha256 in hashes.items() if sha256
     ]
-    images = labelled_as_placed(found, layout, reading.classes)
-    notices = [_with_options(notice, source) for notice in layout.notices]
+    images = manifest.apply(found, reading.classes)
+    notices = [_with_options(notice, source) for notice in manifest.notices]
     if unread := [path for path, sha256 in hashes.items() if not sha256]:
         notices.append(f"Left out, as they cannot be read: {some(unread, 3)}.")
     if len(paths) > len(labelled):
@@ -53,18 +64,19 @@ def list_labelled(source: Source, reading: Reading) -> Labelled:
     return Labelled(images, notices)
 
 
-def _image_paths(source: Source) -> list[str]:
+def _fingerprint(source: Source, path: str) -> bytes:
+    """Empty for a file that cannot be decoded."""
+    try:
+        image = decode(source.read(path), 4 * FINGERPRINT_SIDE, Decoding())
+    except PictureError:
+        return b""
+    return image.resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BILINEAR).tobytes()
+
+
+def _image_paths(files: list[str], decodes: Callable[[str], bytes]) -> list[str]:
     """Only a file whose name leaves it open is decoded."""
-
-    def decodes(path: str) -> bool:
-        try:
-            decode(source.read(path), 16, Decoding())
-        except PictureError:
-            return False
-        return True
-
-    named = list(filter(named_like_an_image, source.files))
-    others = set(source.files).difference(named)
+    named = list(filter(named_like_an_image, files))
+    others = set(files).difference(named)
     unknown = sorted(others - companions(others, named))
     answers = zip(unknown, parallel_map(decodes, unknown), strict=True)
     return sorted(named + [path for path, is_image in answers if is_image])
@@ -85,6 +97,10 @@ def _hashes(source: Source, paths: list[str]) -> dict[str, str]:
 
 def _with_options(message: str, source: Source) -> str:
     """A message about params, for someone who has a command's options in their place."""
-    message = message.replace(f"\n{WITHOUT_LABELS}", "").replace(" in params.yaml", "")
+
+    def exclusions(line: re.Match[str]) -> str:
+        return " ".join(f"--exclude {shlex.quote(each)}" for each in json.loads(line[1]))
+
+    message = EXCLUDE.sub(exclusions, message.replace(" in params.yaml", ""))
     message = PARAM.sub(lambda param: "--" + param[1].replace("_", "-"), message)
-    return message.replace("data.source", str(source.location))
+    return message.replace("data.exclude", "--exclude").replace("data.source", str(source.location))

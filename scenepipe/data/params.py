@@ -1,14 +1,15 @@
 """The `data` section of params.yaml."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from scenepipe.images.params import BandParams, SourceParams
 
 AUTO, FOLDERS, NAMES, NONE = "auto", "folders", "names", "none"
-MAX_LOOSE = 0.05
+Text = Annotated[str, Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -16,30 +17,37 @@ class Reading:
     """How to find the labels in a source, with or without a project."""
 
     labels: str = AUTO
+    path_column: str = AUTO
     label_column: str = AUTO
+    split_column: str = AUTO
     group_column: str = AUTO
+    group_pattern: str = NONE
+    separator: str = AUTO
+    exclude: tuple[str, ...] = ()
     task: str = AUTO
-    max_missing: float = 1  # The share of a table's rows that may name no image.
-    max_loose: float = MAX_LOOSE  # The share of the images that may lie beside the classes.
+    max_skipped: float = 1  # The share of a table's rows that may name no image.
     classes: tuple[str, ...] = ()  # Those of a model, if the images are to score it.
+    root: Path | None = None  # The project, whose data/labels may hold tables.
 
 
 class DataParams(SourceParams, BandParams):
     model_config = ConfigDict(extra="forbid")
 
-    labels: Annotated[str, Field(min_length=1)]  # auto, folders, names, none or a table's path
-    label_column: Annotated[str, Field(min_length=1)]
-    group_column: Annotated[str, Field(min_length=1)]
+    labels: Text
+    path_column: Text
+    label_column: Text
+    split_column: Text
+    group_column: Text
+    group_pattern: Text
+    separator: Text
+    exclude: tuple[Text, ...]
     task: Literal["auto", "single", "multi"]
     max_skipped: Annotated[float, Field(ge=0, le=1)]
 
-    @property
-    def reading(self) -> Reading:
-        return Reading(
-            self.labels,
-            self.label_column,
-            self.group_column,
-            self.task,
-            max_missing=self.max_skipped,
-            max_loose=max(self.max_skipped, MAX_LOOSE),
-        )
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _one_pattern_needs_no_list(cls, patterns: object) -> object:
+        return [patterns] if isinstance(patterns, str) else patterns
+
+    def reading(self, root: Path) -> Reading:
+        return Reading(**self.model_dump(include={f.name for f in fields(Reading)}), root=root)

@@ -16,8 +16,6 @@ from scenepipe.data.params import Reading
 from scenepipe.images.source import open_source
 from tests.drawing import blotches, encoded, write
 
-pytestmark = pytest.mark.slow
-
 
 def listed(folder, task="single", classes=("cat", "dog")):
     found = list_labelled(open_source(folder), Reading(task=task, classes=classes))
@@ -63,7 +61,10 @@ def test_the_model_s_classes_divide_a_short_table(photos):
     [
         ("file,kind,side\n1.jpg,a,l\n2.jpg,a,r\n3.jpg,b,r\n", "--label-column kind"),
         ("file,cat,dog\n1.jpg,1,1\n2.jpg,1,0\n3.jpg,0,1\n", "the model gives an image one label"),
-        ("file,label\n1.jpg,cat\n1.jpg,dog\n2.jpg,cat\n3.jpg,cat\n", "listed before"),
+        (
+            "file,label\n1.jpg,cat\n1.jpg,dog\n2.jpg,cat\n3.jpg,cat\n",
+            "the model gives an image one label",
+        ),
     ],
 )
 def test_messages_name_options_and_no_params(photos, text, message):

@@ -5,10 +5,9 @@ import sys
 import pytest
 
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.data.labels.folders import folder_layout
+from scenepipe.data.labels.folders import read_folders
 from tests.drawing import write, zipped
-
-pytestmark = pytest.mark.slow
+from tests.labels.listed import places
 
 SKIPPED = "data/02_intermediate/skipped.csv"
 A, B, NONE = ("train", "a"), ("train", "b"), ("unlabelled", "")
@@ -26,17 +25,16 @@ LAYOUTS = [
 
 
 @pytest.mark.parametrize("folders", LAYOUTS)
-def test_names_of_sets(folders):
-    layout = folder_layout([f"{folder}/1.jpg" for folder in folders], [], 0)
-    found = {path: (p.split_name, "".join(p.labels)) for path, p in layout.placements.items()}
-    assert found == {f"{folder}/1.jpg": place for folder, place in folders.items()}
+def test_names_of_splits(folders):
+    manifest = read_folders([f"{folder}/1.jpg" for folder in folders], [], 0)
+    assert places(manifest) == {f"{name}/1.jpg": at for name, at in folders.items() if at != NONE}
 
 
 def test_a_stray_folder_beside_the_sets_is_named_and_left_out(project, photos, capsys):
     for folder in ("train/a", "train/b", "test/a", "samples"):
         write(photos, f"{folder}/1.jpg")
     assert project.placed() == {"train/a/1.jpg": A, "train/b/1.jpg": B, "test/a/1.jpg": TEST}
-    assert "beside the sets: samples (1 images)" in capsys.readouterr().out
+    assert "beside the splits: samples (1 images)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("as_zip", [False, True])
@@ -51,19 +49,19 @@ def test_an_empty_class_does_not_turn_the_other_one_s_folders_into_classes(proje
 
 
 def test_years_as_classes_are_questioned_where_no_empty_folder_shows():
-    layout = folder_layout(["cats/2023/1.jpg", "cats/2024/1.jpg"], [], 0)
-    assert "If cats is itself a class" in layout.notices[0]
+    manifest = read_folders(["cats/2023/1.jpg", "cats/2024/1.jpg"], [], 0)
+    assert "only say when the images were taken" in manifest.notices[0]
 
 
 def test_an_empty_folder_beside_a_plain_wrapper_changes_nothing():
-    layout = folder_layout(["images/a/1.jpg", "images/b/1.jpg"], ["models"], 0)
-    assert layout.training_classes() == {"a", "b"}
+    manifest = read_folders(["images/a/1.jpg", "images/b/1.jpg"], ["models"], 0)
+    assert manifest.training_classes() == {"a", "b"}
 
 
 def test_deep_nesting():
     deep = "x/" * (sys.getrecursionlimit() + 100)
     paths = [f"{deep}train/{'train/' * 1100}a/{deep}1.jpg", f"{deep}train/{'train/' * 1100}b/1.jpg"]
-    assert folder_layout([*paths, f"{deep}test/a/1.jpg"], [], 0).training_classes() == {"a", "b"}
+    assert read_folders([*paths, f"{deep}test/a/1.jpg"], [], 0).training_classes() == {"a", "b"}
 
 
 def test_notes_annotations_and_videos_count_toward_no_limit(project, photos, capsys):

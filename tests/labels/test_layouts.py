@@ -9,7 +9,13 @@ A, B, NONE = ("train", "a"), ("train", "b"), ("unlabelled", "")
 LAYOUTS = {
     "classes": {"a": A, "b": B},
     "sub-folders": {"a/2023/june": A, "a": A, "b/only": B},
-    "unlabelled beside classes": {"a": A, "b": B, "Unlabeled": NONE, "predict/deep": NONE},
+    "unlabelled beside classes": {
+        "a": A,
+        "b": B,
+        "Unlabeled": NONE,
+        "no_label": NONE,
+        "predict/deep": NONE,
+    },
     "unlabelled beside a wrapper": {"images/a": A, "images/b": B, "unlabelled": NONE},
     "three sets": {
         **{"Training/a": A, "Training/b": B},
@@ -59,8 +65,8 @@ def test_using_val_as_the_test_set_is_said(project, photos, capsys):
 @pytest.mark.parametrize(
     ("folders", "cause"),
     [
-        (["train/a", "train/b", "extra/a"], "extra lie beside the sets train. Move"),
-        (["train/a", "train/b", "training/a"], "name the same set"),
+        (["train/a", "train/b", "extra/a"], "extra lie beside train. List"),
+        (["train/a", "train/b", "training/a"], "name the same split"),
         (["val/a", "test/a"], "no train folder"),
         (["train", "test"], "no class folders"),
         ([".", "a", "b"], "outside any class folder"),
@@ -148,13 +154,12 @@ def test_labels_csv_gives_splits_and_groups(project, photos):
 def test_bad_rows_are_reported_together(project, photos):
     for path in ("1.jpg", "2.jpg", "2.png", "3.jpg"):
         write(photos, path)
-    rows = ["1.jpg,a", "1.jpg,b", "gone.jpg,a", "2,a", "3.jpg,", ",a", "3.jpg,a,soon", "3.jpg,a,,b"]
+    rows = ["1.jpg,a,train", "2,a", ",a", "3.jpg,a,,b"]
     write(photos, "labels.csv", "\n".join(["path,label,split", *rows]).encode())
     with pytest.raises(ScenepipeError) as error:
         project.placed()
-    causes = ["listed before", "no file", "could be", "no label", "is empty", "soon", "more cells"]
-    _, *lines, advice = str(error.value).splitlines()
-    assert "data.task" in advice
+    causes = ["could be", "is empty", "more cells"]
+    _, *lines = str(error.value).splitlines()
     for number, (line, cause) in enumerate(zip(lines, causes, strict=True), 3):
         assert f"line {number}: " in line
         assert cause in line
@@ -164,7 +169,7 @@ def test_bad_rows_are_reported_together(project, photos):
     ("data", "cause"),
     [
         (b"path,label\ngone.jpg,a\n", "No column of labels.csv names the images, such as 1.jpg"),
-        (b'path,label\n1.jpg,"a\n2.jpg,b\n', "quote above may not be closed"),
+        (b'path,label\n1.jpg,"a\n2.jpg,b\n', "a quote is not closed"),
         (b"path,class,category\n1.jpg,a,b\n1.jpg,a,c\n", "class, category could be the label"),
         ("path,label\n1.jpg,forêt\n".encode("cp1252"), "CSV UTF-8"),
         ("path,label\n1.jpg,a\n".encode("utf-16"), "CSV UTF-8"),

@@ -10,9 +10,7 @@ from hypothesis import strategies as st
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.files import read_json
 from tests.drawing import blotches, encoded, write
-from tests.listed import labels_by_path, layout_of
-
-pytestmark = pytest.mark.slow
+from tests.labels.listed import lines_to_paste, manifest_of, places
 
 NAMES = ("desert", "sea", "trees")
 TAGS = ["a", "b", "NA", "é", "7"]
@@ -37,7 +35,7 @@ def columns(truth=TRUTH, **spelling):
 
 
 def read(text, images=TRUTH, name="m.csv", **params):
-    return layout_of(images, {name: text}, **params)
+    return manifest_of(images, {name: text}, **params)
 
 
 def studio_task(path, *answers):
@@ -46,10 +44,9 @@ def studio_task(path, *answers):
 
 
 SPELLINGS = {
-    **{f"divided by {mark!r}": listed(mark) for mark in (" ", ",", ", ", ";", "; ", "|")},
+    **{f"divided by {mark!r}": listed(mark) for mark in (",", ", ", ";", "; ", "|")},
     "mixed separators": listed(",").replace("sea,trees", "sea;trees"),
     "Planet": table("image_name,tags", lambda path, own: f"{path[:-4]},{' '.join(own)}"),
-    "a list without a header": table("", lambda path, own: " ".join([path, *own])),
     "Python lists": table("file,kinds", lambda path, own: f'{path},"{list(own)}"'),
     "Python tuples": table("file,kinds", lambda path, own: f'{path},"{own or []}"'),
     "NumPy arrays": table("file,kinds", lambda p, own: f"{p},{list(own)}".replace("', '", "' '")),
@@ -83,20 +80,20 @@ SPELLINGS = {
 @pytest.mark.parametrize("task", ["auto", "multi"])
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_each_spelling_gives_the_same_labels(spelling, task):
-    layout = read(SPELLINGS[spelling], task=task)
-    assert layout.task == "multi"
-    assert labels_by_path(layout) == TRUTH
+    manifest = read(SPELLINGS[spelling], task=task)
+    assert manifest.task == "multi"
+    assert manifest.labels == TRUTH
 
 
 @given(
     st.lists(st.sets(st.sampled_from(TAGS), min_size=2), min_size=2, unique_by=frozenset),
-    st.sampled_from([" ", ",", ", ", ";", "|"]),
+    st.sampled_from([",", ", ", ";", "|"]),
     st.sampled_from(["label", "tags", "Art"]),
 )
 def test_labels_that_also_stand_alone_are_found_in_any_lists(lists, separator, header):
     kinds = [*({tag} for tag in TAGS), *lists]
     truth = {f"p{number}.jpg": tuple(sorted(own)) for number, own in enumerate(kinds)}
-    assert labels_by_path(read(listed(separator, header, truth), truth)) == truth
+    assert read(listed(separator, header, truth), truth).labels == truth
 
 
 def test_two_tables_and_either_alone_give_the_same_files(project, photos, capsys):
@@ -125,7 +122,6 @@ ONE_NAME_EACH = [
     ["BIG FOREST", "BIG SEA"],
     ["New York", "York", "Boston"],
     ["joker", *(f"{rank} of {suit}" for rank in RANKS for suit in SUITS)],
-    ["Pneumonia, viral", "Pneumonia, bacterial", "Normal"],
     ["tench, Tinca tinca", "goldfish, Carassius auratus", "hen"],
     ["[unknown]", "cat", "(other)"],
 ]
@@ -134,14 +130,14 @@ ONE_NAME_EACH = [
 @pytest.mark.parametrize("header", ["label", "labels", "Art"])
 @pytest.mark.parametrize("names", ONE_NAME_EACH, ids=lambda names: names[0])
 def test_names_stay_whole(names, header):
-    layout = of_values(names, header)
-    assert (layout.task, layout.training_classes()) == ("single", set(names))
+    manifest = of_values(names, header)
+    assert (manifest.task, manifest.training_classes()) == ("single", set(names))
 
 
 def test_names_with_spaces_stay_whole_among_several_labels():
     assert of_values(ONE_NAME_EACH[0], task="multi").training_classes() == set(ONE_NAME_EACH[0])
-    layout = of_values(["No Finding", "Lung Opacity|Mass", "Mass", "Lung Opacity"])
-    assert layout.training_classes() == {"No Finding", "Lung Opacity", "Mass"}
+    manifest = of_values(["No Finding", "Lung Opacity|Mass", "Mass", "Lung Opacity"])
+    assert manifest.training_classes() == {"No Finding", "Lung Opacity", "Mass"}
 
 
 @pytest.mark.parametrize(
@@ -151,66 +147,65 @@ def test_names_with_spaces_stay_whole_among_several_labels():
         (["fig", "pear", "rotten fig", "rotten pear"], {"fig", "pear", "rotten"}),
         (["Aves;Corvus", "Aves;Pica"], {"Aves", "Corvus", "Pica"}),
         (["1", "2", "1,2"], {"1", "2"}),
+        (["Flu, viral", "Flu, bacterial"], {"Flu", "viral", "bacterial"}),
     ],
 )
 def test_where_a_cell_could_be_either_the_param_decides(values, labels):
-    with pytest.raises(ScenepipeError, match=r"(?s)m\.csv, line \d.*task: single.*task: multi"):
+    with pytest.raises(ScenepipeError, match="could be one name or a list") as error:
         of_values(values)
+    whole, divided, *_ = lines_to_paste(error.value)
+    assert of_values(values, **whole).training_classes() == set(values)
+    assert of_values(values, **divided).training_classes() == labels
     assert of_values(values, task="single").training_classes() == set(values)
     assert of_values(values, task="multi").training_classes() == labels
 
 
-def test_a_labels_csv_keeps_its_names_with_an_adjective():
-    names = ["fig", "pear", "rotten fig", "rotten pear"]
-    assert of_values(names, name="labels.csv").training_classes() == set(names)
-
-
 def test_a_stray_mark_leaves_the_other_lists_divided():
-    layout = read(listed(" ", "tags").replace('p0.jpg,"desert', 'p0.jpg,"sand&amp;'))
-    assert labels_by_path(layout) == TRUTH | {"p0.jpg": ("sand&amp;",)}
+    manifest = read(listed(" ", "tags").replace('p0.jpg,"desert', 'p0.jpg,"sand&amp;'))
+    assert manifest.labels == TRUTH | {"p0.jpg": ("sand&amp;",)}
 
 
 def test_a_vector_in_a_cell_gives_its_positions():
-    layout = of_values(["[0, 1, 1]", "[1, 0, 0]", "[0, 0, 0]"])
-    assert list(labels_by_path(layout).values())[:3] == [("1", "2"), ("0",), ()]
+    manifest = of_values(["[0, 1, 1]", "[1, 0, 0]", "[0, 0, 0]"])
+    assert list(manifest.labels.values())[:3] == [("1", "2"), ("0",), ()]
 
 
 def test_a_small_set_is_divided_as_the_training_set_is():
-    tables = {"train.csv": listed(" "), "val.csv": "file,label\nv.jpg,sea desert\nw.jpg,trees\n"}
-    layout = layout_of([*TRUTH, "v.jpg", "w.jpg"], tables)
-    assert layout.placements["v.jpg"] == ("validation", ("sea", "desert"), "")
+    tables = {"train.csv": listed(";"), "val.csv": "file,label\nv.jpg,sea;desert\nw.jpg,trees\n"}
+    manifest = manifest_of([*TRUTH, "v.jpg", "w.jpg"], tables)
+    assert places(manifest)["v.jpg"] == ("validation", "desert|sea")
 
 
 ONE_EACH = {f"p{number}.jpg": (NAMES[number % 3],) for number in range(90)}
 
 
 def test_rows_that_only_repeat_are_one_label():
-    layout = read(
+    manifest = read(
         table("file,label", lambda p, own: f"{p},{own[0]}\n{p},{own[0]}", ONE_EACH), ONE_EACH
     )
-    assert (layout.task, labels_by_path(layout)) == ("single", ONE_EACH)
+    assert (manifest.task, manifest.labels) == ("single", ONE_EACH)
 
 
 @pytest.mark.parametrize(
-    ("text", "line"),
+    "text",
     [
-        (listed(",", truth=ONE_EACH) + "p0.jpg,sea\n", 92),
-        (columns(ONE_EACH | {"p0.jpg": ("desert", "sea")}), 2),
-        (listed(",", truth=ONE_EACH | {"p0.jpg": ("desert", "sea")}), 2),
-        (table("file,label,rater", lambda p, own: f"{p},{own[0]},A\n{p},sea,B", ONE_EACH), 3),
-        (json.dumps([studio_task(path, own, ["sea"]) for path, own in ONE_EACH.items()]), 2),
+        listed(",", truth=ONE_EACH) + "p0.jpg,sea\n",
+        columns(ONE_EACH | {"p0.jpg": ("desert", "sea")}),
+        listed(",", truth=ONE_EACH | {"p0.jpg": ("desert", "sea")}),
+        table("file,label,rater", lambda p, own: f"{p},{own[0]},A\n{p},sea,B", ONE_EACH),
+        json.dumps([studio_task(path, own, ["sea"]) for path, own in ONE_EACH.items()]),
     ],
     ids=["a repeated row", "two 1s", "one list", "two raters", "two annotations"],
 )
-def test_slips_and_disagreements_do_not_change_the_task(text, line):
-    with pytest.raises(ScenepipeError, match=rf"(?s)line {line}\b.*data\.task(:| to) multi"):
+def test_slips_and_disagreements_do_not_change_the_task(text):
+    with pytest.raises(ScenepipeError, match=r"(?s)several labels to p0.*data\.task: multi"):
         read(text, ONE_EACH)
-    assert labels_by_path(read(text, ONE_EACH, task="multi"))["p0.jpg"] == ("desert", "sea")
+    assert read(text, ONE_EACH, task="multi").labels["p0.jpg"] == ("desert", "sea")
 
 
 @pytest.mark.parametrize("spelling", ["0/1 columns", "JSON Lines", "a row for each label"])
 def test_one_label_is_never_picked_from_several(spelling):
-    with pytest.raises(ScenepipeError, match=r"data\.task to multi"):
+    with pytest.raises(ScenepipeError, match=r"data\.task: multi"):
         read(SPELLINGS[spelling], task="single")
 
 
@@ -218,8 +213,8 @@ def test_many_rows_of_zeros_beside_one_label_each():
     truth = {path: own[:1] for path, own in TRUTH.items()}
     with pytest.raises(ScenepipeError, match=r"(?s)a 1 in none.*task: single.*task: multi"):
         read(columns(truth))
-    assert labels_by_path(read(columns(truth), task="multi")) == truth
-    assert labels_by_path(read(columns(truth), task="single"))["p7.jpg"] is None
+    assert read(columns(truth), task="multi").labels == truth
+    assert "p7.jpg" not in read(columns(truth), task="single").labels
 
 
 @pytest.mark.parametrize(
@@ -235,14 +230,14 @@ def test_many_rows_of_zeros_beside_one_label_each():
     ],
 )
 def test_an_image_that_awaits_its_labels_is_not_one_without_any(tables):
-    assert labels_by_path(layout_of([*TRUTH, "new.jpg"], tables)) == TRUTH | {"new.jpg": None}
+    assert manifest_of([*TRUTH, "new.jpg"], tables).labels == TRUTH
 
 
 def test_a_table_that_is_mostly_blank_is_questioned():
     truth = dict.fromkeys(ONE_EACH, ()) | TRUTH
-    with pytest.raises(ScenepipeError, match=r"69 of 90 images no label.*data\.task to multi"):
+    with pytest.raises(ScenepipeError, match=r"(?s)69 of 90 images no label.*data\.task: multi"):
         read(listed(",", truth=truth), truth)
-    assert labels_by_path(read(listed(",", truth=truth), truth, task="multi")) == truth
+    assert read(listed(",", truth=truth), truth, task="multi").labels == truth
 
 
 def test_copies_in_several_class_folders_have_all_their_labels(project, photos):

@@ -5,9 +5,7 @@ from PIL import ImageOps
 
 from scenepipe.core.errors import ScenepipeError
 from tests.drawing import blotches, encoded, write
-from tests.listed import labels_by_path, layout_of
-
-pytestmark = pytest.mark.slow
+from tests.labels.listed import manifest_of
 
 TRAIN, UNLABELLED = (f"data/02_intermediate/{name}.csv" for name in ("train", "unlabelled"))
 
@@ -18,18 +16,18 @@ def shots(*folders):
 
 @pytest.mark.parametrize("folder", ["", "holiday/", "DCIM/100APPLE/", "unlabelled/a/"])
 def test_images_that_no_folder_divides_are_unlabelled(folder):
-    layout = layout_of(shots(folder), {"README.txt": "From May.", "info.json": '{"a": 1}'})
-    assert labels_by_path(layout) == dict.fromkeys(shots(folder))
-    assert "All images count as unlabelled" in layout.notices[0]
+    manifest = manifest_of(shots(folder), {"README.txt": "From May.", "info.json": '{"a": 1}'})
+    assert not manifest.labels
+    assert "All images count as unlabelled" in manifest.notices[0]
 
 
 @pytest.mark.parametrize("folders", [("DCIM/100APPLE/", "DCIM/101APPLE/"), ("2023/", "2024-05/")])
 def test_camera_folders_are_classes_until_the_param_says_no(folders):
-    layout = layout_of(shots(*folders), {})
-    assert len(layout.training_classes()) == 2
-    assert "set data.labels to none" in layout.notices[-1]
-    layout = layout_of(shots(*folders), {}, labels="none", task="multi")
-    assert (layout.task, set(labels_by_path(layout).values())) == ("multi", {None})
+    manifest = manifest_of(shots(*folders), {})
+    assert len(manifest.training_classes()) == 2
+    assert "set data.labels to none" in manifest.notices[-1]
+    manifest = manifest_of(shots(*folders), {}, labels="none", task="multi")
+    assert (manifest.task, manifest.labels) == ("multi", {})
 
 
 @pytest.mark.parametrize(
@@ -37,14 +35,14 @@ def test_camera_folders_are_classes_until_the_param_says_no(folders):
     [
         ("truth.csv", "file,label\nother.jpg,a\n", "No column of truth.csv names the images"),
         ("annotations.json", '{"images": [1]}', "annotations.json"),
-        ("sheet.xlsx", "", "If sheet.xlsx holds the labels"),
+        ("sheet.xlsx", "", "sheet.xlsx is in a format that is not read"),
         ("m.csv", b"\xff", "not UTF-8"),
     ],
 )
 def test_labels_that_were_probably_missed_still_stop_the_stage(name, text, message):
     with pytest.raises(ScenepipeError, match=f"(?s){message}.*none"):
-        layout_of(shots(""), {name: text})
-    assert not layout_of(shots(""), {name: text}, labels="none").training_classes()
+        manifest_of(shots(""), {name: text})
+    assert not manifest_of(shots(""), {name: text}, labels="none").training_classes()
 
 
 def test_one_class_will_do_beside_unlabelled_images(project, photos):
@@ -68,8 +66,10 @@ def test_one_class_will_do_beside_unlabelled_images(project, photos):
     ],
 )
 def test_unlabelled_images_keep_their_groups(tables, params):
-    layout = layout_of([f"{number}.jpg" for number in range(4)], tables, **params)
-    assert layout.placements["3.jpg"] == ("unlabelled", (), "B")
+    manifest = manifest_of(
+        [f"{number}.jpg" for number in range(4)], tables, group_column="patient", **params
+    )
+    assert (manifest.split_of("3.jpg"), manifest.groups["3.jpg"]) == ("unlabelled", "B")
 
 
 def test_unlabelled_copies_join_a_family_and_change_no_labelled_row(project, photos):

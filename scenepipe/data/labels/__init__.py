@@ -1,1 +1,1 @@
-"""Label readers: class folders, file names and tables."""
+"""Label readers: class folders, file names and tables. `read.py` joins them into a manifest."""

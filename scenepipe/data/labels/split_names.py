@@ -1,4 +1,4 @@
-"""Recognises the sets in the names of folders and tables, and in a table's cells."""
+"""Recognises train, validation and test in the names of folders and tables, and in cells."""
 
 import posixpath
 import re
@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from scenepipe.core.records import SplitName
+from scenepipe.data.names import parent
 
-UNLABELLED_NAMES = {"seg_pred", "predict", "unlabelled", "unlabeled"}
-SET_NAME = re.compile(
+UNLABELLED_NAME = re.compile(r"seg_pred|predict|unlabell?ed|untagged|no[-_ ]?label")
+SPLIT_NAME = re.compile(
     r"(?:(?:seg|final)[-_ ]?)?(?:(?P<train>train(?:ing)?)|(?P<validation>val(?:id|idation)?|dev)"
     r"|(?P<test>test(?:ing)?))(?:[-_ ]?(?:set|data|dataset|images|imgs?))?"
 )
-# Words for a set that could also be part of a class's name, so they count only among sets.
-OTHER_SETS = {"eval": SplitName.TEST, "evaluation": SplitName.TEST, "holdout": SplitName.TEST}
+# These could also be part of a class's name, so they count only among other splits.
+OTHER_TEST_WORDS = {"eval", "evaluation", "holdout"}
 
 
 def words(name: str) -> list[str]:
@@ -22,63 +23,56 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", spaced.lower())
 
 
-def set_named(name: str) -> SplitName | None:
-    """The set that a whole name stands for."""
-    if name.lower() in UNLABELLED_NAMES:
+def split_named(name: str) -> SplitName | None:
+    """The split that a whole name stands for."""
+    if UNLABELLED_NAME.fullmatch(name.lower()):
         return SplitName.UNLABELLED
-    match = SET_NAME.fullmatch(name.lower())
+    match = SPLIT_NAME.fullmatch(name.lower())
     return SplitName(str(match.lastgroup)) if match else None
 
 
-def _set_of_word(word: str) -> SplitName | None:
-    return set_named(word) or OTHER_SETS.get(word)
-
-
-def set_mentioned(name: str) -> SplitName | None:
-    """The one set among a name's words: `train_v2` has one, and `train_test_split` has none."""
-    mentioned = set(map(_set_of_word, words(name))) - {None}
-    return mentioned.pop() if len(mentioned) == 1 else None
-
-
-def set_in_cell(value: str) -> SplitName | None:
-    """For a column of sets, where blank means train, and `PublicTest` is a test set."""
-    return set_named(value or "train") or set_mentioned(value)
-
-
-def without_set(name: str) -> tuple[str, ...]:
-    """What the names of one data set's parts share, as `cars_train` and `cars_test` do."""
-    return tuple(word for word in words(name) if not _set_of_word(word))
-
-
-def sets_among(names: Iterable[str]) -> dict[str, SplitName]:
-    """The sets among neighbouring folders. `train_station` beside `test_tube` is none."""
-    names = list(names)
-    sets = {name: role for name in names if (role := set_named(name))}
-    families: dict[tuple[str, ...], dict[str, SplitName]] = {}
-    for name in names:
-        if role := set_mentioned(name):
-            family = tuple(word for word in without_set(name) if not word.isdigit())
-            families.setdefault(family, {})[name] = role
-    for members in families.values():
-        if SplitName.TRAIN in members.values() and len(set(members.values())) > 1:
-            sets = members | sets
-    tests = [name for name, role in sets.items() if role == SplitName.TEST]
-    if len(tests) == 2 and SplitName.VALIDATION not in sets.values():
-        sets |= {name: SplitName.VALIDATION for name in tests if name.lower().startswith("eval")}
-    return sets
+def _split_of_word(word: str) -> SplitName | None:
+    return SplitName.TEST if word in OTHER_TEST_WORDS else split_named(word)
 
 
 @lru_cache(4096)
-def _set_of_folder(folder: str) -> SplitName | None:
-    return next(filter(None, map(set_mentioned, reversed(folder.split("/")))), None)
+def split_mentioned(name: str) -> SplitName | None:
+    """The one split among a name's words: `train_v2` has one, and `train_test_split` has none."""
+    mentioned = set(map(_split_of_word, words(name))) - {None}
+    return split_named(name) or (mentioned.pop() if len(mentioned) == 1 else None)
 
 
-def set_of_path(path: str, wrapper: str = "") -> SplitName | None:
-    """The set that the nearest of a file's folders mentions, inside the `wrapper` folder."""
-    return _set_of_folder(path.removeprefix(wrapper).rpartition("/")[0])
+def without_split(name: str) -> tuple[str, ...]:
+    """What the names of one data set's parts share, as `cars_train` and `cars_test` do."""
+    return tuple(word for word in words(name) if not _split_of_word(word))
 
 
-def wrapper_of(paths: list[str]) -> str:
-    """The folder that holds all the paths. Its name tells no set from another."""
-    shared = posixpath.commonpath(list({path.rpartition("/")[0] for path in paths}) or [""])
-    return f"{shared}/" if shared else ""
+def splits_among(names: Iterable[str]) -> dict[str, SplitName]:
+    """The splits among neighbouring folders. `train_station` beside `test_tube` is none."""
+    names = list(names)
+    splits = {name: split for name in names if (split := split_named(name))}
+    alike: dict[tuple[str, ...], dict[str, SplitName]] = {}
+    for name in names:
+        if split := split_mentioned(name):
+            rest = tuple(word for word in without_split(name) if not word.isdigit())
+            alike.setdefault(rest, {})[name] = split
+    for members in alike.values():
+        if SplitName.TRAIN in members.values() and len(set(members.values())) > 1:
+            splits = members | splits
+    tests = [name for name, split in splits.items() if split == SplitName.TEST]
+    if len(tests) == 2 and SplitName.VALIDATION not in splits.values():
+        splits |= {name: SplitName.VALIDATION for name in tests if name.lower().startswith("eval")}
+    return splits
+
+
+def split_of_folder(folder: str) -> SplitName | None:
+    """The split that the last such name in a path mentions."""
+    return next(filter(None, map(split_mentioned, reversed(folder.split("/")))), None)
+
+
+def splits_by_folder(paths: list[str]) -> dict[str, SplitName]:
+    """For images outside class folders. A folder that holds them all tells no split apart."""
+    folders = list(set(map(parent, paths)))
+    wrapper = posixpath.commonpath(folders)
+    splits = {each: split for each in folders if (split := split_of_folder(each[len(wrapper) :]))}
+    return {path: splits[parent(path)] for path in paths if splits and parent(path) in splits}

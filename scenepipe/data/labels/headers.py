@@ -1,14 +1,13 @@
-"""The usual names of columns. A name settles which column is meant where values cannot."""
+"""The usual names of columns, without case, spaces or punctuation. An earlier line wins."""
 
 from collections.abc import Iterable
 
 from scenepipe.data.user_tables import header_names
 
-# Without case, spaces or punctuation. An earlier line wins over a later one.
 PATH = (
     "path filepath imagepath imgpath relativepath",
-    "file filename fname image imagename imagefile imagefilename img imgname image photo",
-    "imageid imgid",
+    "file filename filenames fname image imagename imagefile imagefilename img imgname picture",
+    "imageid imgid photo",
     "id name",
 )
 LABEL = (
@@ -16,17 +15,18 @@ LABEL = (
     "labels labelname classname",
     "class classes category target species breed tag diagnosis",
     "classid labelid categoryid",
-    "tags categories findinglabels choice choices",
+    "tags categories findinglabels choice choices taxonomy",
 )
-SPLIT = ("split",)
-MAYBE_SPLIT = ("set subset partition dataset datasets",)  # These can also name an origin.
-GROUP = ("group groupid", "patient patientid subject subjectid video videoid site siteid")
-OTHER_GROUP = ("lesion lesionid case caseid studyid personid seriesid sequenceid seqid slideid",)
-GEOMETRY = ("width height x y w h xmin ymin xmax ymax x1 y1 x2 y2 index unnamed0",)
-LIST = ("labels tags classes categories findinglabels genres keywords attributes",)
-TAGS = ("tags",)
+TAGS = ("tags keywords genres findinglabels",)
+SPLIT = ("split partition",)
+GROUP = (
+    "group groupid patient patientid subject subjectid participant participantid video videoid "
+    "site siteid lesion lesionid case caseid studyid personid seriesid sequenceid seqid slideid",
+)
 RATER = ("annotator annotatorid rater raterid reader readerid worker workerid labeler labeller",)
-SIDE_NUMBER = ("age fold kfold year id size count nlabels numlabels total sum",)
+# What is neither a class nor a group.
+GEOMETRY = ("width height x y w h xmin ymin xmax ymax x1 y1 x2 y2 index unnamed0 size fold kfold",)
+QUANTITY = ("age year count nlabels numlabels total sum",)
 
 
 def rank(column: str, usual: tuple[str, ...]) -> int:
@@ -43,3 +43,10 @@ def called(columns: Iterable[str], usual: tuple[str, ...]) -> list[str]:
     """The columns with the most usual name that any of them has."""
     ranks = {column: rank(column, usual) for column in columns if is_called(column, usual)}
     return [column for column, each in ranks.items() if each == min(ranks.values())]
+
+
+def declared(columns: Iterable[str], typed: str) -> str | None:
+    """The column that a param means: the exact name, or else the name in any letter case."""
+    columns = list(columns)
+    names = dict(zip(header_names(columns), columns, strict=True))
+    return typed if typed in columns else names.get(header_names([typed])[0])

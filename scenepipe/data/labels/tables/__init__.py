@@ -1,1 +1,0 @@
-"""Finds the tables that name the images, and reads labels, sets and groups from them."""
