@@ -7,8 +7,13 @@ device: auto                # cpu, cuda or mps, for featurize and train; auto ta
 data:                       # docs/data.md and docs/images.md
   source: data/sample.zip   # a folder or zip, in the project or by absolute path (without ~)
   labels: auto              # folders, names (cat.12.jpg), none (yet), or a table's path or pattern
+  path_column: auto         # the table's column that names the images
   label_column: auto        # its name, its number if there is no header, or 0/1 columns as cat,dog
+  separator: auto           # between the labels in a cell, such as ";" or space; or none
+  split_column: auto        # the column of train, val and test, or none
   group_column: auto        # the column whose groups stay on one side of the split, or none
+  group_pattern: none       # a regular expression that finds the group in a path: '(patient\d+)_'
+  exclude: []               # files to leave out, such as ["*_mask.png", "drafts/"]
   task: auto                # single: one label for each image; multi: any number, or none
   bands: auto               # which of a TIFF's bands to use, counted from 1, such as [4, 3, 2]
   zip_encoding: utf-8       # of the names in a zip from an older Windows, such as cp850 or gbk

@@ -37,6 +37,7 @@ CORRECTIONS = Path("corrections.csv")
 CUSTOM = Path("custom.py")
 SAMPLE = Path("data/sample.zip")
 RAW = Path("data/01_raw")
+LABELS = Path("data/labels")  # For tables outside data.source. DVC sees it, and git does not.
 RESUME = Path("data/.resume")  # No output, because DVC deletes those before a stage runs.
 
 _INTERMEDIATE = Path("data/02_intermediate")

@@ -128,7 +128,7 @@ def score_external(
     project = _training_project(model, card)
     params = project.params_for(data) if project else None
     source = open_source(data.absolute(), params.zip_encoding if params else "utf-8")
-    reading = params.reading if params else Reading()
+    reading = params.reading(project.root) if project and params else Reading()
     reading = replace(reading, task=card.task, classes=classifier.classes, **label_options)
     found = list_labelled(source, reading)
     listed, notes = list(found.images), Notes(notices=list(found.notices))

@@ -23,6 +23,7 @@ from scenepipe.core.records import File
 
 MAX_FILE_BYTES = 1_000_000_000
 MAX_EXPANSION = 100  # A zip may unpack to this many times its size, or to MAX_FILE_BYTES.
+MAX_FILES_BESIDE_PARQUET = 20
 SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 UTF8_FLAG = 0x800
 UNICODE_PATH_FIELD = 0x7075
@@ -116,9 +117,9 @@ class Source(ABC):
 class Folder(Source):
     @cached_property
     def _listing(self) -> Collection[str]:
-        return list(self._walk())
+        return list(self.walk())
 
-    def _walk(self) -> Iterator[str]:
+    def walk(self) -> Iterator[str]:
         pending = [""]  # Folders can nest deeper than Python recurses.
         while pending:
             prefix = pending.pop()
@@ -279,12 +280,48 @@ def _reopened(location: Path, zip_encoding: str | None, _opening: uuid.UUID) -> 
     return open_source(location, zip_encoding)
 
 
+def _parquet_shards(path: Path) -> list[Path]:
+    """None where there are many other files: a Parquet file among images is only their table."""
+    if not path.is_dir():
+        return [path] if path.suffix == ".parquet" and path.is_file() else []
+    shards, others = [], 0
+    for name in Folder(path).walk():
+        if name.endswith(".parquet"):
+            shards.append(path / name)
+        elif (others := others + (not name.endswith("/"))) > MAX_FILES_BESIDE_PARQUET:
+            return []
+    return shards
+
+
+def array_advice(name: str) -> str:
+    """For a file that may hold a whole data set as numbers. Empty for any other."""
+    if name.lower().endswith((".npz", ".npy", ".h5", ".hdf5")):
+        found = f"{name} holds arrays, which are not read."
+    elif name.lower().endswith((".csv", ".tsv")):
+        found = (
+            f"{name} is a table. If it names images, give their folder as data.source and the "
+            "table as data.labels. Pixel values in its rows are not read."
+        )
+    else:
+        return ""
+    return (
+        f"{found} Save each image as a file in its class's folder, as in "
+        '`Image.fromarray(pixels).save(f"{label}/{number}.png")`, and give the folder above those.'
+    )
+
+
 def open_source(location: str | Path, zip_encoding: str | None = None) -> Source:
     """Give `zip_encoding` wherever names are labels: a name that it cannot read is then refused."""
     path = Path(location)
+    if shards := _parquet_shards(path):
+        from scenepipe.images.parquet import Parquet  # Only then is pyarrow imported.
+
+        return Parquet(path, shards)
     if path.is_dir():
         return Folder(path)
     if path.is_file():
+        if advice := array_advice(path.name):
+            raise ScenepipeError(f"{location} is neither a folder nor a zip of images. {advice}")
         return Archive(path, zip_encoding)
     advice = "Write the full path: ~ is not expanded." if str(location).startswith("~") else ""
     raise ScenepipeError(

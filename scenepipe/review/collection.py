@@ -93,10 +93,10 @@ def read_collection(
     root: Path, source: Source, params: DataParams, cache: Cache, whole: bool = True
 ) -> Collection:
     bands = project_bands(root)
-    found = survey(source, params, cache, bands)
+    found = survey(root, source, params, cache)
     images = sorted(annotate(source, found, cache), key=lambda p: (p.sha256, p.file_path))
     decoding = training_decoding([p for p in images if p.supplied_split != SplitName.TEST], bands)
-    return Collection(source, images, found.layout.task, found.skipped, decoding, whole)
+    return Collection(source, images, found.manifest.task, found.skipped, decoding, whole)
 
 
 def read_preview(root: Path, source: Source, params: DataParams, cache: Cache) -> Collection | None:
