@@ -10,7 +10,6 @@ import numpy as np
 from benchmarks.data import Data
 from benchmarks.harness import Project, Result, Rows
 from benchmarks.page import Layout, cell
-from scenepipe.core.groups import group_ids
 from scenepipe.core.records import Labels, SplitName, Suspect, TaskName, class_list
 from scenepipe.data.dataset import Dataset, open_split
 from scenepipe.evaluation.audit import label_issues
@@ -20,7 +19,7 @@ FLIPPED_SHARE, SEEDS, FEW = 0.05, 3, 60
 
 def audited(data: Dataset) -> tuple[list[Suspect], str]:
     """With a fifth of the groups for validation."""
-    validates = np.array(group_ids(data.images)) % 5 == 4
+    validates = data.groups % 5 == 4
     train, validation = (data.subset(np.flatnonzero(rows)) for rows in (~validates, validates))
     return label_issues(train, validation, None)
 

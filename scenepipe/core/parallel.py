@@ -20,8 +20,11 @@ R = TypeVar("R")
 
 @cache
 def cores() -> int:
-    """This process's share of the cores that affinity and container quotas allow."""
-    return max(1, cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+    """This process's share of the cores that affinity, quotas and OMP_NUM_THREADS allow."""
+    share = max(1, cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
+    # OpenMP takes a number for each level of nesting, and ignores a value that is none.
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(share, int(asked) or share) if asked.isdecimal() else share
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -12,10 +12,9 @@ import numpy as np
 
 from scenepipe.core import paths
 from scenepipe.core.cache import Cache, project_cache
-from scenepipe.core.groups import group_ids
 from scenepipe.core.records import AuditSummary, Labels, SplitName, Suspect
-from scenepipe.data.dataset import Dataset, Indices, open_split
-from scenepipe.models.calibration import Floats
+from scenepipe.data.dataset import Dataset, open_split
+from scenepipe.models.calibration import Floats, count_groups
 from scenepipe.models.ridge import fit_ridge
 from scenepipe.models.task import IMBALANCE, Targets, Task, task_for
 
@@ -50,17 +49,17 @@ def label_issues(
     train: Dataset, validation: Dataset, cache: Cache | None
 ) -> tuple[list[Suspect], str]:
     """The images for which the other groups suggest other labels, worst first, and a notice."""
-    images, task = train.images + validation.images, task_for(train.description.task, train.images)
-    targets, groups = task.targets(images), np.array(group_ids(images))
+    data, task = train.joined(validation), task_for(train.description.task, train.images)
+    images, targets, groups = data.images, task.targets(data.images), data.groups
     scores = fit_ridge(train, validation, task, cache).out_of_fold
     logits = task.calibrate(scores, targets, targets)(scores)
-    too_small = np.array([len(set(groups[members])) < MIN_CLASS_GROUPS for members in targets.T])
+    too_small = count_groups(targets, groups) < MIN_CLASS_GROUPS
 
     probabilities = task.probabilities(logits + _logit_adjustment(task, targets))
     probabilities[targets & too_small] = BEYOND_DOUBT
     suggested, doubts = task.doubts(probabilities, targets)
     contradicted = suggested != targets
-    suspect = (contradicted & (_probability_wrong(task, logits, targets, groups) > 0.5)).any(axis=1)
+    suspect = (contradicted & (_probability_wrong(task, logits, targets) > 0.5)).any(axis=1)
     issues = [
         Suspect(
             file_path=images[index].file_path,
@@ -86,7 +85,7 @@ def _logit_adjustment(task: Task, targets: Targets) -> Floats:
     return targets * np.maximum(-task.prior(targets) - np.float32(np.log(IMBALANCE)), 0)
 
 
-def _probability_wrong(task: Task, logits: Floats, targets: Targets, groups: Indices) -> Floats:
+def _probability_wrong(task: Task, logits: Floats, targets: Targets) -> Floats:
     """For each image's label, or with multi-label data for each yes and no, by Bayes' rule.
 
     A label is taken to be true, or else, at some noise rate, drawn at random by the classes' sizes.
@@ -102,11 +101,10 @@ def _probability_wrong(task: Task, logits: Floats, targets: Targets, groups: Ind
 
     by_chance = of_given(0)
     some = slice(None, None, max(1, logits.size // NOISE_FIT_VALUES))
-    weights = 1 / np.bincount(groups[some])[groups[some]]  # A group is one piece of evidence.
 
     def log_likelihoods(if_true: Floats) -> list[float]:
         mixtures = ((1 - rate) * if_true + rate * by_chance[some] for rate in NOISE_RATES)
-        return [weights @ np.log(mixture).sum(axis=1) for mixture in mixtures]
+        return [np.log(mixture).sum(dtype=float) for mixture in mixtures]
 
     log_prior = np.log(NOISE_RATES) - NOISE_RATES / USUAL_NOISE_RATE  # Exponential, on a log grid.
     log_posterior = np.array([log_likelihoods(of_given(gain, some)) for gain in GAINS]) + log_prior

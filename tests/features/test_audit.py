@@ -46,6 +46,13 @@ def test_right_labels_that_the_model_gets_wrong_are_not_suspect(seed, sizes, dis
     assert bool(notice) == bool(said)
 
 
+def test_a_few_large_groups_make_no_right_label_suspect():
+    data = blobs([300] * 3, 0, 2)
+    images = [replace(image, group=f"site{n % 5}") for n, image in enumerate(data.images)]
+    issues, _ = audited(replace(data, images=images))
+    assert sum(issue.suspect for issue in issues) <= 0.02 * len(issues)
+
+
 def test_a_class_of_two_groups_is_not_checked_however_many_its_images():
     data = blobs([100, 100, 40], 0, 0)
     images = [

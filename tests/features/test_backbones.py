@@ -24,8 +24,6 @@ from scenepipe.models.weights import Weights, find_weights
 from tests.drawing import generator
 from tests.project import DINO, PREPARE, RESNET, ROOT, Project
 
-pytestmark = pytest.mark.slow
-
 
 def untrained(name, folder):
     torch.manual_seed(0)
@@ -41,6 +39,7 @@ def noise(count, side):
 @pytest.mark.parametrize(
     "name", ["test_vit", "test_convnext", "test_efficientnet", "swin_s3_tiny_224"]
 )
+@pytest.mark.slow
 def test_any_backbone_gives_wide_features_that_export(tmp_path, name):
     backbone, pixels = Backbone(untrained(name, tmp_path), 64), torch.from_numpy(noise(2, 64))
     last = backbone.frozen()(pixels)
@@ -51,6 +50,7 @@ def test_any_backbone_gives_wide_features_that_export(tmp_path, name):
     assert exported == pytest.approx(wide[1].numpy(), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_dinov2s_shortcuts_give_timms_tokens():
     [weights] = find_weights([DINO], str(ROOT / "hub_weights.yaml"))
     backbone, pixels = Backbone(weights, 56).frozen().read("wide"), torch.from_numpy(noise(3, 56))
@@ -106,6 +106,7 @@ def test_int8_is_as_near_as_the_librarys_and_spares_products_with_outliers(
 
 
 @pytest.mark.parametrize(("allowed_loss", "precision"), [(1, "int8"), (-1, "fp32")])
+@pytest.mark.slow
 def test_a_large_error_is_judged_by_its_harm(
     tmp_path, shapes, monkeypatch, allowed_loss, precision
 ):
@@ -115,6 +116,7 @@ def test_a_large_error_is_judged_by_its_harm(
     assert DESCRIPTION.read(project.stages(*PREPARE).root).precision == [precision]
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_exported_fails_before_the_long_work(tmp_path, shapes, monkeypatch):
     project = Project(tmp_path / "project", shapes, model__name=[DINO, RESNET])
     monkeypatch.setattr(extraction, "MAX_GRAPH_BYTES", 20_000_000)
@@ -129,6 +131,7 @@ def test_a_model_that_cannot_be_exported_fails_before_the_long_work(tmp_path, sh
     assert not (project / "data/.resume").exists()
 
 
+@pytest.mark.slow
 def test_a_strided_convolution_of_three_channels_trains_without_a_crash(tmp_path, shapes):
     name, weights = "mobileone_s0", untrained("mobileone_s0", tmp_path).path
     script = f"""
