@@ -13,6 +13,7 @@ from typing import Annotated
 from pydantic import Field
 
 from scenepipe.core.errors import ScenepipeError
+from scenepipe.core.parallel import cores
 from scenepipe.core.params import Section
 
 
@@ -91,7 +92,8 @@ def launch(module: str, params: DistributedParams) -> None:
         meeting += [f"--master-addr={params.address}", f"--master-port={params.port}"]
     elif sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each rank then takes its share of the cores.
+    # Where this is not set, torchrun leaves each rank one thread.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores() // params.processes)))
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     try:
         torchrun([*meeting, f"--nproc-per-node={params.processes}", "--module", module])
