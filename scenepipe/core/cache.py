@@ -1,4 +1,4 @@
-"""Results kept per image, outside DVC's outputs and shared by all of a user's projects.
+"""Results for each image, cached outside DVC's outputs and shared by a user's projects.
 
 The cache only ever saves time. Whatever goes wrong with it counts as a miss.
 

@@ -23,7 +23,7 @@ from scenepipe.models.task import Targets, Task
 SAMPLE_IMAGES, SAMPLE_PER_CLASS = 1000, 20
 # These keep a fit under 2 GB, and its time in proportion to the images.
 MAX_VALUES, MAX_WIDTH = 160_000_000, 10_000
-MAX_WEIGHTS = 8_000_000  # They ship in the model's file.
+MAX_WEIGHTS = 8_000_000  # They are stored in the model's file.
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ KINDS = {
         **{"model__name": RESNET, "model__frozen": False},
         **{"model__features": "light", "train__epochs": 2},
     },
-    "simple_cnn with several labels": {
+    "multi-label simple_cnn": {
         **{"model__name": "simple_cnn", "model__image_size": 32, "model__precision": "fp32"},
         **{"data__task": "multi", "train__epochs": 3},
     },
@@ -177,7 +177,7 @@ def test_the_command_reports_the_differences_and_replaces_only_its_own_file(fold
 
 
 def test_a_model_too_large_or_wrongly_rewritten_is_refused(folder_of, monkeypatch):
-    model = (folder_of("simple_cnn with several labels") / "model.onnx").read_bytes()
+    model = (folder_of("multi-label simple_cnn") / "model.onnx").read_bytes()
 
     def damage(graph):
         next(node for node in graph.node if node.op_type == "Sigmoid").op_type = "Neg"
