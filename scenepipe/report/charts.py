@@ -72,7 +72,7 @@ def result_charts(results: Results, thresholds: Thresholds) -> dict[str, Chart]:
     }
 
 
-def history_chart(history: list[Epoch], best: int, measure: str, title: str) -> Chart:
+def history_chart(history: list[Epoch], chosen: int, measure: str, title: str) -> Chart:
     lines = [
         Series(name, [(row.epoch, getattr(row, f"{name}_{measure}")) for row in history], colour)
         for colour, name in enumerate(("train", "validation"))
@@ -82,7 +82,7 @@ def history_chart(history: list[Epoch], best: int, measure: str, title: str) -> 
         f"{title} by epoch",
         Axis.around("Epoch", [row.epoch for row in history], 1, percent=False),
         Axis.around(title, values, 0.01, percent=measure == "accuracy"),
-        [*lines, Series("best checkpoint", [lines[1].points[best - 1]], kind="ring")],
+        [*lines, Series("chosen checkpoint", [lines[1].points[chosen - 1]], kind="ring")],
     )
 
 

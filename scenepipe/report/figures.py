@@ -3,7 +3,6 @@
 import io
 import math
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.style
@@ -13,10 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from scenepipe.core.errors import printable
-from scenepipe.core.records import Scored
 from scenepipe.images.decoding import Pixels
 from scenepipe.report.charts import Chart, Series
-from scenepipe.report.results import MultiLabelResults, Results, ScoredSplit
+from scenepipe.report.results import MultiLabelResults, Results
 
 PALETTE = ("#2563a8", "#d1620c", "#12855f", "#b0459a", "#8a7400", "#3aa5d6")
 GREY = "#59636e"
@@ -121,18 +119,16 @@ def _part(shown: int, total: int, words: str) -> str:
 def _mistakes(results: Results) -> Figure:
     if isinstance(results, MultiLabelResults):
         return _errors_by_label(results)
+    return _confusion(results)
+
+
+def _confusion(results: Results) -> Figure:
     scored = results.detailed
-    return confusion_figure(scored.rows, results.card.classes, f"Confusion on {scored.place}")
-
-
-def confusion_figure(predictions: Sequence[Scored], classes: Sequence[str], title: str) -> Figure:
-    """Of single-label predictions. Of many classes, it shows the most confused."""
-    scored, total = ScoredSplit("", {}, predictions), len(classes)
-    classes = scored.matrix_classes(classes)
-    part = _part(len(classes), total, "most confused")
+    classes = scored.matrix_classes(results.card.classes)
+    part = _part(len(classes), len(results.card.classes), "most confused")
     labels, side = [_short(name) for name in classes], max(3.6, 0.42 * len(classes))
     room = _room_for(labels) + 0.3
-    figure, axes = _figure(title + part, side, side, room, 0.7 * room + 0.3)
+    figure, axes = _figure(f"Confusion on {scored.place}{part}", side, side, room, 0.7 * room + 0.3)
     counts = np.array(
         [[scored.confusion[actual, other] for other in classes] for actual in classes]
     )
@@ -143,15 +139,8 @@ def confusion_figure(predictions: Sequence[Scored], classes: Sequence[str], titl
         if count or len(classes) <= 10:
             colour = "white" if shade[row, column] > 0.6 else "black"
             axes.text(column, row, str(count), ha="center", va="center", color=colour)
-    axes.set_xticks(
-        range(len(classes)),
-        labels,
-        rotation=40,
-        ha="right",
-        rotation_mode="anchor",
-        parse_math=False,
-    )
-    axes.set_yticks(range(len(classes)), labels, parse_math=False)
+    axes.set_xticks(range(len(classes)), labels, rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(classes)), labels)
     axes.set(xlabel="Predicted", ylabel="Actual", ylim=(edges[-1], edges[0]))
     axes.spines[:].set_visible(False)
     return figure

@@ -161,7 +161,7 @@ def _about_training(run: Run) -> Iterator[Finding]:
     if validation[-1] > 1.1 * validation[turn] + 0.02 and train[-1] < train[turn]:
         yield Finding(
             f"The model overfits after epoch {turn + 1}: validation loss rises while training "
-            f"loss falls. The best checkpoint, of epoch {run.card.best_epoch}, was kept. More "
+            f"loss falls. The checkpoint of epoch {run.card.best_epoch} was kept. More "
             "images would help more than more epochs.",
             "training",
         )
