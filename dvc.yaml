@@ -23,7 +23,7 @@ stages:
     deps:
       ["${data.source}", data/labels,
        stages/build_annotations.py, scenepipe/core, scenepipe/images, scenepipe/data,
-       scenepipe/project/git.py, requirements.txt]
+       scenepipe/project/git.py, scenepipe/project/importing.py, requirements.txt]
     outs:
       - data/02_intermediate/train.csv
       - data/02_intermediate/test.csv

@@ -11,7 +11,7 @@ from scenepipe.data.dvc_view import Obstacle, Unhashable, is_utf8, unhashable
 from scenepipe.images.source import open_source
 from scenepipe.project.editing import dump_keys, load_keys, set_params, with_params
 from scenepipe.project.git import Git, append_lines, ignore_pattern, ignore_source
-from scenepipe.project.importing import import_copy
+from scenepipe.project.importing import depend_on_import, import_copy
 from scenepipe.project.release import RECORD, Files, Record, project_files
 
 PARAMS = paths.PARAMS.as_posix()
@@ -60,7 +60,7 @@ def create_project(directory: Path, data: Path | None, copy: bool = False) -> No
             names += _copy(root, data, place) if copy else _link(root, data, place, obstacles)
             set_params(root / PARAMS, {"data.source": place.as_posix()})
         ignore_source(root)
-        _commit(git, names)
+        _commit(git, names + depend_on_import(root))
 
 
 def _repository(root: Path) -> Path | None:

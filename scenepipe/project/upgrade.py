@@ -21,6 +21,7 @@ from scenepipe.core.files import write_bytes
 from scenepipe.core.params import read_yaml
 from scenepipe.project.editing import Merge, load_keys
 from scenepipe.project.git import Git, ignore_source
+from scenepipe.project.importing import depend_on_import
 from scenepipe.project.release import (
     PACKAGE,
     RECORD,
@@ -119,7 +120,7 @@ def upgrade_project(start: Path) -> Upgrade:
             _require_commit(git, upgrade)
         _write(upgrade, gone)
         ignore_source(root)
-        ours = [*files, *gone, _patch_name(old)]
+        ours = [*files, *gone, _patch_name(old), *depend_on_import(root)]
         git.stage(*(n for n in ours if (root / n).exists() or n in gone))
         write_bytes(root / RECORD, new.encode())
         upgrade.changes[RECORD] = new.encode()

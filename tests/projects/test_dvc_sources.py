@@ -39,11 +39,12 @@ def listed(project):
 
 
 @pytest.mark.parametrize("kind", ["zip", "folder"])
-def test_applying_an_experiment_leaves_the_edited_original_alone(tmp_path, photos, kind):
+def test_experiments_neither_hide_nor_undo_an_edit_to_the_original(tmp_path, photos, kind):
+    write(photos, ".DS_Store", b"hashed in the original, and not in the copy")
     original = zipped(photos, tmp_path / "photos.zip") if kind == "zip" else photos
     Project(tmp_path).run("scenepipe", "init", "project", "--data", original, "--copy")
     project = first_stage_only(Project(tmp_path / "project"))
-    project.run("dvc", "exp", "run", "--temp", "--name", "before")
+    assert "has changed" not in project.run("dvc", "exp", "run", "--name", "before")
 
     if kind == "zip":
         with zipfile.ZipFile(original, "a") as archive:
@@ -51,6 +52,8 @@ def test_applying_an_experiment_leaves_the_edited_original_alone(tmp_path, photo
     else:
         write(photos, "train/disc/new.jpg")
     edited = contents(photos) | {path: path.read_bytes() for path in tmp_path.glob("*.zip")}
+    for _ in range(2):  # Each records the changed original's hash, and copies nothing.
+        assert "uses the earlier copy" in project.run("dvc", "exp", "run")
     project.run("dvc", "update", f"data/01_raw/{original.name}.dvc")
     project.repro("build_annotations")
     assert "train/disc/new.jpg" in listed(project)

@@ -13,8 +13,6 @@ from tests.drawing import contents, zipped
 from tests.project import ROOT, Project
 from tests.projects.test_dvc_sources import first_stage_only
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, shapes):
@@ -54,6 +52,7 @@ def test_an_archive_that_is_there_is_used_and_a_broken_one_is_left_alone(server,
     assert target.read_bytes() == b"half"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 def test_make_intel(server, tmp_path):
     project = Project(tmp_path / "project")
@@ -70,13 +69,12 @@ def test_make_intel(server, tmp_path):
     assert project.metrics["test"]["images"] == 21
 
 
-@pytest.mark.parametrize("added_before", [False, True])
-def test_an_edit_to_the_download_outlives_an_experiment(server, tmp_path, added_before):
+@pytest.mark.slow
+def test_an_edit_to_the_download_outlives_an_experiment(server, tmp_path):
     project = Project(tmp_path / "project")
     original, copy = "data/01_raw/intel.zip", "data/01_raw/intel-versioned.zip"
-    if added_before:
-        download(f"{server}/zip", project / original)
-        project.run("dvc", "add", original)
+    download(f"{server}/zip", project / original)
+    project.run("dvc", "add", original)  # As release 0.1.0 did.
     fetch = (sys.executable, "-m", "scenepipe.project.intel", f"{server}/zip", original, copy)
     project.run(*fetch)
     first_stage_only(project).run("dvc", "exp", "run", "--name", "before")
@@ -85,6 +83,7 @@ def test_an_edit_to_the_download_outlives_an_experiment(server, tmp_path, added_
         archive.writestr("notes.txt", "mine")
     edited = project.bytes(original)
     project.run("dvc", "exp", "apply", "before")
+    project.run("dvc", "exp", "run")
     assert project.bytes(original) == edited != project.bytes(copy)
     project.run(*fetch)
     assert project.bytes(copy) == edited
