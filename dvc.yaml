@@ -98,8 +98,12 @@ stages:
       - data/04_model/trained.onnx
       - data/04_model/validation.safetensors
     plots:
+      # Only a plot or a metric can stay in git without turning DVC's run cache off.
       - reports/history.csv:
           cache: false
+          title: Balanced accuracy
+          x: epoch
+          y: validation_balanced_accuracy
 
   evaluate:
     desc: Scores validation and test
@@ -204,10 +208,10 @@ stages:
       - data/06_reporting/examples.png
 
 plots:
-  - reports/history.csv:
-      title: Loss
+  - Loss:
       x: epoch
-      y: [train_loss, validation_loss]
+      y:
+        reports/history.csv: [train_loss, validation_loss]
       y_label: loss
   - Accuracy:
       x: epoch

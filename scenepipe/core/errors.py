@@ -41,14 +41,10 @@ def bad_rows(file_name: str, problems: list[str]) -> ScenepipeError:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """End a program with one message and a non-zero status where the cause is not a bug."""
-    sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+def system_errors_explained() -> Iterator[None]:
+    """A full disk, a missing file or a lack of memory is no bug, and has a way out."""
     try:
-        with interrupts.raising_on_interrupt():
-            yield
-    except ScenepipeError as error:
-        sys.exit(f"Error: {error}")
+        yield
     except BrokenPipeError:
         raise  # `| head` closed the pipe; the command line ends quietly on this.
     except OSError as error:
@@ -58,12 +54,23 @@ def plain_errors() -> Iterator[None]:
         elif error.errno == errno.ENOENT and re.match(r"data[/\\]0[2-6]_", str(error.filename)):
             advice = " An earlier stage writes it, so run `dvc repro` first."
         place = f": {error.filename}" if error.filename else ""
-        sys.exit(f"Error: {error.strerror or error}{place}.{advice}")
-    except MemoryError:
-        sys.exit(
-            "Error: There is not enough memory. Close other programs, or use fewer or smaller "
-            "images or a smaller model, and run the command again; finished work is kept."
-        )
+        raise ScenepipeError(f"{error.strerror or error}{place}.{advice}") from error
+    except MemoryError as error:
+        raise ScenepipeError(
+            "There is not enough memory. Close other programs, or use fewer or smaller images or "
+            "a smaller model, and run the command again; finished work is kept."
+        ) from error
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """End a program with one message and a non-zero status where the cause is not a bug."""
+    sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    try:
+        with interrupts.raising_on_interrupt(), system_errors_explained():
+            yield
+    except ScenepipeError as error:
+        sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         print(interrupts.MESSAGE, file=sys.stderr)
         sys.exit(interrupts.STATUS)

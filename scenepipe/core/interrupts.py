@@ -1,7 +1,9 @@
-"""Makes Ctrl-C end a program with one line, at any moment. It loads before any slow library."""
+"""Makes Ctrl-C safe at any moment, in a program or a notebook. It loads before any slow library."""
 
 import os
 import signal
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -12,9 +14,8 @@ STATUS = 130
 
 def exit_on_interrupt() -> None:
     """For the start of a program, which has nothing to clean up yet."""
-    if (
-        signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    ):  # A background job ignores it.
+    # A background job ignores the signal, and stays so.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _exit)
 
 
@@ -31,6 +32,35 @@ def raising_on_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGINT, _exit)
 
 
+@contextmanager
+def interrupting_between_imports() -> Iterator[None]:
+    """For a caller's process, which lives on: a half-loaded torch could never be imported again."""
+    handler, outer = signal.getsignal(signal.SIGINT), _imports_under_way(sys._getframe())
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def after_imports(number: int, frame: FrameType | None) -> None:
+        if _imports_under_way(frame) > outer:
+            threading.Timer(0.05, signal.raise_signal, [number]).start()
+        else:
+            handler(number, frame)
+
+    signal.signal(signal.SIGINT, after_imports)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _imports_under_way(frame: FrameType | None) -> int:
+    count = 0
+    while frame:
+        count += frame.f_code.co_filename.startswith("<frozen importlib")
+        frame = frame.f_back
+    return count
+
+
 def _exit(number: int, frame: FrameType | None) -> None:
     os.write(2, f"{MESSAGE}\n".encode())
     os._exit(STATUS)
@@ -38,8 +68,6 @@ def _exit(number: int, frame: FrameType | None) -> None:
 
 def _raise_unless_importing(number: int, frame: FrameType | None) -> None:
     """A library that is loading may swallow an exception, or turn it into an ImportError."""
-    while frame:
-        if frame.f_code.co_filename.startswith("<frozen importlib"):
-            _exit(number, frame)
-        frame = frame.f_back
+    if _imports_under_way(frame):
+        _exit(number, frame)
     raise KeyboardInterrupt

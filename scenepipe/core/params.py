@@ -21,22 +21,28 @@ class Section(BaseModel):
 
 
 def read_yaml(path: Path) -> Any:
+    return parse_yaml(path.read_bytes(), str(path))
+
+
+def parse_yaml(text: bytes, name: str) -> Any:
     """Every value stays text, for pydantic to give it its type.
 
     So `1e-06` is a number, as it is for DVC, and a name such as `no` or `001` stays itself.
     """
     try:
-        with path.open("rb") as file:
-            return yaml.load(file, yaml.BaseLoader)
+        return yaml.load(text, yaml.BaseLoader)
     except yaml.YAMLError as error:
-        raise ScenepipeError(f"{path} is not valid YAML: {error}") from None
+        raise ScenepipeError(f"{name} is not valid YAML: {error}") from None
 
 
 def load_params(root: Path, section: str, kind: type[T]) -> T:
-    """Other sections may belong to the user's own stages, so only this one is checked."""
     if not (root / PARAMS).exists():
         raise ScenepipeError("Run this in a project's folder, beside its params.yaml.")
-    params = read_yaml(root / PARAMS)
+    return parse_section(read_yaml(root / PARAMS), section, kind)
+
+
+def parse_section(params: Any, section: str, kind: type[T]) -> T:
+    """Other sections may belong to the user's own stages, so only this one is checked."""
     if not isinstance(params, dict):
         raise ScenepipeError(f"params.yaml must hold the sections {', '.join(SECTIONS)}.")
     if section not in params:

@@ -52,6 +52,10 @@ def with_params(text: bytes, changes: Mapping[str, object]) -> bytes:
             place = place.get(section) if isinstance(place, dict) else None
         if not isinstance(place, dict) or key not in place:
             raise ScenepipeError(unknown_param(name, [".".join(key) for key in _key_lines(text)]))
+        if isinstance(place[key], dict):
+            raise ScenepipeError(
+                f"{name} is a section. Name a key, as in {name}.{min(place[key])}."
+            )
         place[key] = value
     return dump_keys(params)
 

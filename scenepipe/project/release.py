@@ -14,25 +14,17 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, ValidationError
 
 from scenepipe import __version__
+from scenepipe.core.errors import ScenepipeError
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel carries the files of a project inside the package. A clone has them at its root.
 TEMPLATE = PACKAGE / "_project" if (PACKAGE / "_project").is_dir() else PACKAGE.parent
 RECORD = ".scenepipe.json"
 WHEEL = f"wheels/scenepipe-{__version__}-py3-none-any.whl"
-README = """\
-An image classifier, trained by scenepipe. `data.source` in `params.yaml` names the images.
-
-```sh
-pip install -r requirements.txt    # in this folder; it includes scenepipe
-dvc repro                          # then open data/06_reporting/report.html
-dvc exp run -S train.epochs=5
-scenepipe predict data/04_model/model.onnx photo.jpg
-```
-"""
+INSTALLING = "# The release that the stages run. In this folder: pip install -r requirements.txt"
 
 Files = dict[str, bytes]  # By path, with forward slashes.
 
@@ -41,7 +33,7 @@ class Record(BaseModel):
     """The release that the stages need, and what tells the user's edits from its own text."""
 
     format_version: Literal[1] = 1
-    release: str
+    release: str = Field(pattern=r"^\d+(\.\d+)*((a|b|rc|\.dev)\d+)?$")
     shared: bool = False  # The folder held other work before `init`.
     upgrading: bool = False  # An upgrade from this release has begun.
     # Each file's git id as it was shipped. It also finds that text in the project's history.
@@ -57,6 +49,16 @@ class Record(BaseModel):
             blobs={name: blob_id(data) for name, data in files.items()},
             originals={name: data.decode() for name, data in files.items() if "/" not in name},
         )
+
+    @classmethod
+    def read(cls, root: Path) -> Self:
+        try:
+            return cls.model_validate_json((root / RECORD).read_bytes())
+        except ValidationError:
+            raise ScenepipeError(
+                f"{root / RECORD} is damaged, or was written by a later release than "
+                f"{__version__}. Install the latest scenepipe, or bring the file back with git."
+            ) from None
 
     def encode(self) -> bytes:
         return f"{self.model_dump_json(indent=1)}\n".encode()
@@ -80,7 +82,6 @@ def project_files(sample: bool, shared: bool = False) -> Files:
     """This repository's own pipeline, with a pinned release in place of the package's code."""
     files = dict(template())
     del files["pyproject.toml"]
-    files["README.md"] = README.encode()
 
     graph = files["dvc.yaml"].decode().partition("\n\n")[2]  # Without the note on code deps.
     graph = re.sub(r"\bscenepipe/[\w/.]+,\s*", "", graph)
@@ -99,7 +100,7 @@ def project_files(sample: bool, shared: bool = False) -> Files:
     else:
         files[WHEEL], digest = _wheel()
         pin = f"./{WHEEL}  # Build {digest[:12]}"  # So DVC sees a new build of the same release.
-    files["requirements.txt"] += f"{pin}\n".encode()
+    files["requirements.txt"] += f"{INSTALLING}\n{pin}\n".encode()
     return files
 
 

@@ -1,7 +1,8 @@
 """Makes a project: in a folder of its own, or beside other work in a git repository."""
 
+import posixpath
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,9 +17,20 @@ from scenepipe.project.release import RECORD, Files, Record, project_files
 
 PARAMS = paths.PARAMS.as_posix()
 DVC_CONFIG = ".dvc/config"
+NO_WORK = (
+    ".git",
+    ".DS_Store",
+    ".ipynb_checkpoints",
+    paths.CUSTOM.name,
+)  # A new project may find these.
 
 
-def create_project(directory: Path, data: Path | None, copy: bool = False) -> None:
+def create_project(
+    directory: Path,
+    data: Path | None,
+    copy: bool = False,
+    params: Mapping[str, object] | None = None,
+) -> None:
     """The project reads `data` where it is or, with `copy`, a copy that DVC versions."""
     if copy and not data:
         raise ScenepipeError("--copy needs --data, the folder or zip to copy.")
@@ -26,7 +38,7 @@ def create_project(directory: Path, data: Path | None, copy: bool = False) -> No
     if (root / RECORD).exists():
         raise ScenepipeError(f"{directory} is a project already.")
     repository = _repository(root)
-    shared = root.exists() and (root.is_file() or any(p.name != ".git" for p in root.iterdir()))
+    shared = root.is_file() or any(path.name not in NO_WORK for path in root.glob("*"))
     if shared and (root.is_file() or not repository):
         raise ScenepipeError(
             f"{directory} is not empty, and no folder of a git repository. Choose a new or empty "
@@ -34,15 +46,20 @@ def create_project(directory: Path, data: Path | None, copy: bool = False) -> No
         )
     obstacles = _check_data(data, root, copy) if data else []
 
-    files = project_files(sample=not data, shared=shared)
+    changes = {"data.source": paths.SAMPLE.as_posix(), **(params or {})}
+    if data:
+        source = data.relative_to(root) if data.is_relative_to(root) else data
+        changes["data.source"] = source.as_posix()
+    files = project_files(changes["data.source"] == paths.SAMPLE.as_posix(), shared)
     files[RECORD] = Record.of(files, shared).encode()
-    source = data.relative_to(root) if data and data.is_relative_to(root) else data or paths.SAMPLE
-    files[PARAMS] = with_params(files[PARAMS], {"data.source": source.as_posix()})
+    files[PARAMS] = with_params(files[PARAMS], changes)
     folders = (f for f in (root, *root.parents) if repository and f.is_relative_to(repository))
     if in_dvc := any((folder / ".dvc").is_dir() for folder in folders):
         del files[DVC_CONFIG]  # A second .dvc folder would hide the stages from the first.
     if shared:
         files = _joined_with_existing(root, files)
+    elif (root / paths.CUSTOM).exists():
+        files[paths.CUSTOM.name] = (root / paths.CUSTOM).read_bytes()
 
     with _undone_on_failure(root, [*files, ".dvcignore"]):
         for name, content in files.items():
@@ -77,8 +94,9 @@ def _joined_with_existing(root: Path, files: Files) -> Files:
         out for s in stages for key in ("outs", "metrics", "plots") for out in s.get(key, ())
     ]
     outputs = [out if isinstance(out, str) else next(iter(out)) for out in outputs]
-    # DVC would delete an output, and git would ignore what lies in the folder of label tables.
-    taken = [name for name in (*outputs, "data/labels") if (root / name).exists()]
+    # DVC would delete an output, and git would ignore what lies in these folders.
+    folders = {posixpath.dirname(name) for name in outputs if name.startswith("data/0")}
+    taken = [name for name in (*sorted(folders), "data/labels", *outputs) if (root / name).exists()]
     for name, new in files.items():
         if not (root / name).exists():
             joined[name] = new
@@ -89,7 +107,7 @@ def _joined_with_existing(root: Path, files: Files) -> Files:
                 keys = load_keys(name, own)
                 taken += [f"{key} in {name}" for key in _add_keys(name, keys, load_keys(name, new))]
                 joined[name] = dump_keys(keys) if name == "dvc.yaml" else joined[name]
-        elif name != "README.md":
+        else:
             taken.append(name)
     if taken:
         raise ScenepipeError(

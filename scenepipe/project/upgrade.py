@@ -38,7 +38,7 @@ FIRST_RECORD = Path(__file__).with_name("first_release.json")
 # The README that releases 0.1.0 and 0.2.0 wrote, below its title. Their records do not list it.
 OLD_README = "4bd521301c40b916dc7e6dda43344f53244b7d96"
 LISTS = (".gitignore", ".dvcignore", ".gitattributes", "requirements.txt")
-USERS_OWN = ("corrections.csv", "test_set.txt", "custom.py", "README.md", "data/labels/.gitignore")
+USERS_OWN = ("corrections.csv", "test_set.txt", "custom.py", "data/labels/.gitignore")
 REMOVABLE = ("scenepipe/", "docs/", "stages/", "wheels/")
 
 
@@ -56,8 +56,6 @@ class Upgrade:
         return read_as_git(path) if path.is_file() else None
 
     def was_shipped(self, name: str, data: bytes) -> bool:
-        if name == "README.md" and blob_id(data.partition(b"\n")[2]) == OLD_README:
-            return True
         return blob_id(data) == self.old.blobs.get(name)
 
     def original(self, name: str) -> bytes:
@@ -75,7 +73,7 @@ class Upgrade:
             return
         elif self.was_shipped(name, mine) and name != paths.PARAMS.name:
             self.changes[name] = new
-        elif name not in (*self.old.blobs, "README.md"):
+        elif name not in self.old.blobs:
             raise ScenepipeError(f"Release {__version__} needs the name {name}. Rename your file.")
         elif name in LISTS:
             self.changes[name] = _merge_lines(self.original(name), mine, new)
@@ -114,14 +112,17 @@ def upgrade_project(start: Path) -> Upgrade:
     for name in gone:
         if (mine := upgrade.current(name)) is not None:
             upgrade.replace(name, mine, None)
+    if blob_id((upgrade.current("README.md") or b"").partition(b"\n")[2]) == OLD_README:
+        upgrade.changes["README.md"] = None
 
     if upgrade.changes or old != new:
         if not old.upgrading:
             _require_commit(git, upgrade)
         _write(upgrade, gone)
         ignore_source(root)
-        ours = [*files, *gone, _patch_name(old), *depend_on_import(root)]
-        git.stage(*(n for n in ours if (root / n).exists() or n in gone))
+        # Also what a killed run wrote. A README is touched only to remove it.
+        removed = [] if (root / "README.md").exists() else ["README.md"]
+        git.stage(*files, *gone, *removed, _patch_name(old), *depend_on_import(root))
         write_bytes(root / RECORD, new.encode())
         upgrade.changes[RECORD] = new.encode()
         upgrade.notes += _notes(upgrade)
@@ -148,15 +149,8 @@ def _read_record(root: Path) -> Record:
         if package.exists() and b'"0.1.0"' in package.read_bytes():
             return Record.model_validate_json(FIRST_RECORD.read_bytes())
         raise ScenepipeError(f"{path} is missing. Bring it back with git: it names the release.")
-    try:
-        record = Record.model_validate_json(path.read_bytes())
-        newer = Version(record.release) > Version(__version__)
-    except ValueError:
-        raise ScenepipeError(
-            f"{path} is damaged, or was written by a later release than {__version__}. "
-            "Install the latest scenepipe, or bring the file back with git."
-        ) from None
-    if newer:
+    record = Record.read(root)
+    if Version(record.release) > Version(__version__):
         raise ScenepipeError(
             f"This project has release {record.release}, and the installed scenepipe is the older "
             f"{__version__}. Install a later one; to go back, revert the upgrade with git."

@@ -69,10 +69,10 @@ def test_plots_carry_curves_counts_and_f1(project):
     plots = json.loads(project.run("dvc", "plots", "show", "--json"))
     assert not plots.get("errors")
     values = {name: spec[0]["content"]["data"]["values"] for name, spec in plots["data"].items()}
-    assert len(values["reports/history.csv"]) == len(values["Accuracy"]) == 20
+    assert len(values["Loss"]) == len(values["Accuracy"]) == 20
     assert sum(int(row["count"]) for row in values["reports/confusion.csv"]) == 21
     assert len(values["reports/per_class.csv"]) == 3
-    assert len(values) == 6
+    assert len(values) == 7
 
 
 def test_a_new_pin_reruns_everything_and_a_port_or_a_foreign_section_nothing(project):

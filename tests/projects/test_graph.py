@@ -55,7 +55,9 @@ def uncovered(stage, files):
 
 @pytest.fixture(scope="module")
 def graph():
-    return grimp.build_graph("scenepipe", "stages", cache_dir=None)
+    return grimp.build_graph(
+        "scenepipe", "stages", cache_dir=None, exclude_type_checking_imports=True
+    )
 
 
 @pytest.mark.parametrize("stage", STAGES)

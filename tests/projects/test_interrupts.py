@@ -7,10 +7,7 @@ import pytest
 
 from tests.project import ROOT
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(sys.platform == "win32", reason="sends a signal"),
-]
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
 STAGES = sorted(f"stages.{path.stem}" for path in ROOT.glob("stages/[a-z]*.py"))
 # Presses Ctrl-C as a module starts to load, and then fails as a compiled library would.
 INTERRUPTER = """
