@@ -75,6 +75,6 @@ def progress(label: str, total: int, leave: bool = True, delay: float = 0) -> "t
         unit=" images",
         leave=leave,
         delay=delay,
-        mininterval=0.2 if sys.stderr.isatty() else 5,
+        mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 5,
         disable=total == 0 or os.environ.get("LOCAL_RANK", "0") != "0",
     )

@@ -26,7 +26,9 @@ class Classifier:
         self, model: str | os.PathLike[str] | bytes, name: str = "The model", threads: int = 1
     ) -> None:
         """From the path of a model.onnx, or from its bytes. `threads` share each image."""
+        self.path: Path | None = None  # `evaluate` looks for the training project around it.
         if isinstance(model, str | os.PathLike):
+            self.path = Path(model).absolute()
             model, name = read_model(model), str(model)
         check_model(model, name)
         self._session = Session(model, threads=threads)

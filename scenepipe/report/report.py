@@ -36,7 +36,7 @@ def report(root: Path) -> None:
     for name, png in figures.items():
         write_bytes(root / paths.FIGURES / f"{name}.png", png)
     write_bytes(root / paths.REPORT, rendered.result())
-    print(f"Open {paths.REPORT.as_posix()}.")
+    print(f"Open {(root / paths.REPORT).as_posix()}.")
 
 
 def external_page(external: "ExternalResult", classifier: Classifier) -> bytes:
