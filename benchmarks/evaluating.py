@@ -11,7 +11,7 @@ MODEL = "data/04_model/model.onnx"
 
 
 def evaluate(data: Data) -> Rows:
-    """Photos that a project has not met are searched for copies of its training images."""
+    """Photos that a project has not met are searched for near-duplicates of its training images."""
     source = data.work / "evaluate-source"
     shutil.rmtree(source, ignore_errors=True)
     shutil.copytree(data.few(60), source)

@@ -32,6 +32,15 @@ def evaluate(
     labels: Annotated[str | None, Option(help="folders, names, or a table's path in DATA.")] = None,
     label_column: Annotated[str | None, Option(help="The table's column of labels.")] = None,
     group_column: Annotated[str | None, Option(help="Its column of groups, or none.")] = None,
+    path_column: Annotated[str | None, Option(help="Its column of file names.")] = None,
+    split_column: Annotated[str | None, Option(help="Its column of splits, or none.")] = None,
+    separator: Annotated[str | None, Option(help="Between the labels in a cell, or none.")] = None,
+    group_pattern: Annotated[
+        str | None, Option(help="A regular expression that finds the group in a path.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(help="A pattern of files to leave out. May be repeated.")
+    ] = None,
 ) -> None:
     """Score a model on any labelled images."""
     import json
@@ -46,8 +55,17 @@ def evaluate(
 
         check_replaceable(report, SIGNATURE)
     classifier = Classifier.load(model)
-    given = {"labels": labels, "label_column": label_column, "group_column": group_column}
-    asked = {name: value for name, value in given.items() if value}
+    options = {
+        "labels": labels,
+        "label_column": label_column,
+        "group_column": group_column,
+        "path_column": path_column,
+        "split_column": split_column,
+        "separator": separator,
+        "group_pattern": group_pattern,
+        "exclude": tuple(exclude or ()),
+    }
+    asked = {name: value for name, value in options.items() if value}
     result = score_external(classifier, data, model, whole, **asked)
     if as_json:
         print(json.dumps(result.as_json(), indent=2))

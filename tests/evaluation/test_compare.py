@@ -165,7 +165,7 @@ def test_folds_need_more_evidence():
     assert describe(result)[0].startswith("Cross-validation accuracy")
 
 
-def test_several_labels_are_judged_by_the_wrong_ones_that_both_runs_know():
+def test_multi_label_runs_are_judged_by_the_wrong_labels_that_both_runs_know():
     def tagged(name, labels, answer, known):
         rows = [Scored(f"{n}.jpg", str(n), tuple(labels), tuple(answer), 0.9) for n in range(8)]
         return Experiment(name, {}, rows, label_list=frozenset(known))

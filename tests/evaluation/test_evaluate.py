@@ -72,7 +72,7 @@ def test_a_runs_own_test_folder_or_source_gives_its_scores(trained, shapes, tmp_
         assert result["seen_in_training"] == 57
 
 
-def test_so_does_a_source_with_several_labels_groups_and_a_cut_test_set(tagged):
+def test_so_does_a_multi_label_source_with_groups_and_a_drawn_test_set(tagged):
     result = evaluated(tagged.root, MODEL, "../photos")
     assert_gives_the_runs_scores(result, tagged)
     assert result["seen_in_training"] + result["images"] == 90
@@ -120,7 +120,7 @@ def test_elsewhere_it_says_that_it_could_not_check(trained, shapes, tmp_path):
     assert "78 images" in text
 
 
-def test_copies_unknown_classes_and_damaged_files_are_left_out(trained, shapes, photos):
+def test_duplicates_unknown_classes_and_damaged_files_are_left_out(trained, shapes, photos):
     with Image.open(shapes / "train/disc/disc0.jpg") as original:
         write(photos, "Disc/large.png", encoded(ImageOps.scale(original, 1.5), "PNG"))
     write(photos, "Disc/renamed.jpg", (shapes / "train/disc/disc1.jpg").read_bytes())
@@ -147,6 +147,14 @@ def test_the_stage_and_the_command_say_when_a_model_is_no_better_than_one_class(
     assert warning.startswith("The model is no better than always answering")
     assert warning in capsys.readouterr().out
     assert warning in said(project.root, "evaluate", MODEL, shapes / "test")
+
+
+def test_options_stand_for_the_data_params(trained, shapes):
+    every = evaluated(trained.root, MODEL, shapes / "test")
+    options = ("--exclude", "*0.jpg", "--exclude", "*1.jpg", "--group-pattern", r"(\d)\.jpg")
+    result = evaluated(trained.root, MODEL, shapes / "test", *options)
+    assert (every["images"], result["images"]) == (21, 15)
+    assert result["accuracy_low"] < 0.6 < every["accuracy_low"]  # Five groups say less.
 
 
 def test_data_that_cannot_be_scored_is_refused(trained, shapes, photos):

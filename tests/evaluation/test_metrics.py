@@ -55,7 +55,7 @@ def one_label(actual, probabilities, named=None, **options):
     return scored(masks[actual], probabilities, masks[named], **options)
 
 
-def many_labels(actual, probabilities, thresholds):
+def multi_label(actual, probabilities, thresholds):
     named = probabilities >= thresholds
     return scored(actual, probabilities, named, task="multi", thresholds=thresholds)
 
@@ -116,11 +116,11 @@ def test_one_label_matches_scikit_learn_with_ties_and_absent_classes(seed, size)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 40))
-def test_several_labels_match_scikit_learn_with_ties_and_absent_labels(seed, size):
+def test_multi_label_matches_scikit_learn_with_ties_and_absent_labels(seed, size):
     random, thresholds = np.random.default_rng(seed), [0.5, 0.25, 0.75, 0.5, 0.99]
     actual = random.random((size, 5)) < [0.5, 0.2, 1, 0, 0]
     probabilities = random.integers(1, 8, (size, 5)) / 8
-    result, named = many_labels(actual, probabilities, thresholds), probabilities >= thresholds
+    result, named = multi_label(actual, probabilities, thresholds), probabilities >= thresholds
     assert result.scores["accuracy"] == close(reference.accuracy_score(actual, named))
     mentioned = np.flatnonzero((actual | named).any(axis=0))
     for average in ("micro", "macro", "weighted"):
@@ -154,11 +154,11 @@ def test_curves_are_few_of_scikit_learns_points_and_keep_its_area(size):
     assert area == pytest.approx(result.scores["roc_auc"], abs=0.001)
 
 
-def test_many_labels_keep_the_weakest_curves_and_each_labels_worst_errors():
+def test_multi_label_keeps_the_weakest_curves_and_each_labels_worst_errors():
     random = np.random.default_rng(0)
     actual = random.random((4000, 30)) < 0.3
     probabilities = np.where(np.arange(30) % 3, actual, random.random((4000, 30))).astype("f")
-    result = many_labels(actual, probabilities, [0.5] * 30)
+    result = multi_label(actual, probabilities, [0.5] * 30)
     weak = [str(3 * n) for n in range(CURVE_CLASSES)]
     assert list(dict.fromkeys(point.class_name for point in result.curves)) == weak
     assert len(result.label_errors) == 2 * WORST_ERRORS * len(weak)
@@ -217,7 +217,7 @@ def test_a_model_that_does_not_beat_naming_one_class_says_so(confusion, verdict)
 
 def test_so_does_a_multi_label_model_that_gives_every_image_the_same_labels():
     actual = np.random.default_rng(0).random((90, 3)) < [0.1, 0.3, 0.7]
-    constant, perfect = (many_labels(actual, p, [0.5] * 3) for p in (actual * 0 + 0.6, actual))
+    constant, perfect = (multi_label(actual, p, [0.5] * 3) for p in (actual * 0 + 0.6, actual))
     assert "no better" in baseline_warning(constant.scores, constant.predictions)
     assert baseline_warning(perfect.scores, perfect.predictions) is None
 
@@ -243,7 +243,7 @@ def test_a_class_has_the_mean_confidence_of_its_answers_even_if_another_is_likel
     assert "distinct_images" not in result.scores
 
 
-def test_a_set_with_copies_is_scored_whole_and_on_its_distinct_images():
+def test_a_split_with_duplicates_is_scored_whole_and_on_its_distinct_images():
     groups, copies = [""] * 8 + ["ann"] * 2, ["blank"] * 8 + ["x", "y"]
     result = one_label([0] * 8 + [1] * 2, [[1, 0, 0]] * 10, groups=groups, copies=copies)
     assert (result.scores["accuracy"], result.scores["images"]) == (0.8, 10)

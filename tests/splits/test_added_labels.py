@@ -89,7 +89,7 @@ def test_a_random_label_that_is_changed_later_counts_as_a_correction(label, side
     assert (rows["junk"].split, rows["junk"].corrected_in) == ("excluded", None)
 
 
-def test_a_copy_of_a_test_image_is_kept_out_whatever_its_label():
+def test_a_duplicate_of_a_test_image_is_kept_out_whatever_its_label():
     source = classes_of([20, 20])
     held = min(in_test(split([], source)))
     rows = split([added("copy", "1", content=held)], source)
@@ -141,6 +141,9 @@ def test_a_folder_without_labels_points_to_the_page_and_splits_with_its_labels(p
     sides = {path: row["split"] for path, row in project.split().items()}
     assert sides.keys() == {f"{n}.jpg" for n in range(11)}
     assert [sides[f"{n}.jpg"] for n in (8, 9, 10)] == ["test", "test", "excluded"]
+    with (project / "corrections.csv").open("a") as file:
+        file.write("\n8,dog")
+    assert project.split()["8.jpg"]["corrected_in"] == "test"  # So `corrections` counts it.
 
 
 @pytest.mark.slow

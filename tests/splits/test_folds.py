@@ -1,4 +1,4 @@
-"""Cross-validation: how images are dealt, and what the folds' score is worth."""
+"""Cross-validation: which images each fold holds, and what the folds score."""
 
 from collections import Counter
 
@@ -79,7 +79,7 @@ def test_there_can_be_more_folds_than_a_class_has_groups(count):
     assert all(fold.scored and fold.validation and fold.train for fold in folds)
 
 
-def test_folds_are_on_for_a_frozen_backbone_and_a_small_cut_test_set():
+def test_folds_are_on_for_a_frozen_backbone_and_a_small_drawn_test_set():
     def with_test(size, **fields):
         test = [row(n, "ab"[n % 2], split=SplitName.TEST, **fields) for n in range(size)]
         return test + [row(1000 + n, "ab"[n % 2]) for n in range(30)]

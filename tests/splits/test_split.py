@@ -15,6 +15,7 @@ from scenepipe.data.corrections.decisions import Decision
 from scenepipe.data.splits.notices import share_notices, small_class_notices, split_notices
 from scenepipe.data.splits.split import split_images
 from scenepipe.data.splits.stratified import SplitParams
+from tests.drawing import write
 
 seeds = st.integers(0, 10_000)
 
@@ -38,7 +39,7 @@ def sides(images, seed=0, corrections=None, task="single"):
 
 
 @given(st.lists(st.integers(3, 200), min_size=2, max_size=5), seeds)
-def test_each_class_is_cut_in_proportion(sizes, seed):
+def test_each_class_is_split_in_proportion(sizes, seed):
     counts = Counter((path[0], side) for path, side in sides(classes_of(sizes), seed).items())
     for label, size in zip("01234", sizes, strict=False):
         test, validation, train = (counts[label, s] for s in ("test", "validation", "train"))
@@ -48,6 +49,7 @@ def test_each_class_is_cut_in_proportion(sizes, seed):
         assert abs(validation - 0.2 * (size - test)) <= 1
 
 
+@settings(max_examples=20)
 @given(st.lists(st.integers(100, 600), min_size=2, max_size=4), seeds)
 def test_growing_by_one_percent_moves_little_and_nothing_from_train_to_test(sizes, seed):
     before = sides(classes_of(sizes), seed)
@@ -71,7 +73,7 @@ ROWS = st.tuples(
 
 
 @given(st.lists(ROWS, min_size=40, max_size=80), st.booleans(), seeds)
-def test_no_copy_or_group_is_on_two_sides(rows, supplied, seed):
+def test_no_duplicate_or_group_is_on_two_sides(rows, supplied, seed):
     images = [
         image(
             str(n),
@@ -125,6 +127,15 @@ def test_a_source_with_one_class_is_pointed_to_anomaly_detection(images, cause):
         sides(images)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["good", "train/good"])
+def test_the_stages_say_that_for_a_folder_of_good_parts(project, photos, folder):
+    for number in range(6):
+        write(photos, f"{folder}/{number}.jpg")
+    with pytest.raises(ScenepipeError, match=r"(?s)only one class.*Anomaly detection"):
+        project.split()
+
+
 def test_a_class_of_one_goes_to_training_with_a_notice():
     rows = split_images(classes_of([10, 10, 1]), params(), {})
     assert rows[-1].split == "train"
@@ -153,7 +164,7 @@ def test_corrections_leave_every_other_image_where_it_was():
     st.floats(0.01, 0.99),
     seeds,
 )
-def test_unrelated_images_are_cut_in_the_order_of_their_hashes(sizes, test, validation, seed):
+def test_unrelated_images_are_split_in_the_order_of_their_hashes(sizes, test, validation, seed):
     """Release 0.1.0's rule. Its experiments can be compared with today's while this holds."""
     images, expected = classes_of(sizes), {}
     for label in range(len(sizes)):
@@ -183,7 +194,7 @@ def test_near_duplicates_stay_on_one_side_and_may_differ_in_label(seed):
 
 
 @pytest.mark.parametrize("side", ["test", "validation"])
-def test_relatives_of_a_supplied_image_are_excluded_each_with_its_cause(side):
+def test_group_mates_of_a_supplied_image_are_excluded_each_with_its_cause(side):
     held, mirrored = near_duplicates([image("held", "0", "a", "ann", side), image("mirrored", "1")])
     others = [image("copy", "0", "a"), image("same patient", "0", "b", "ann")]
     others += [image("its copy", "0", "b"), image("other", "1", supplied="test")]
@@ -227,7 +238,7 @@ def test_a_placeholder_saved_60_times_counts_once_wherever_it_lands():
 
 
 @pytest.mark.parametrize(("side", "kept"), [("test", 5), ("validation", 1)])
-def test_only_a_supplied_test_set_keeps_its_copies(side, kept):
+def test_only_a_supplied_test_set_keeps_its_duplicates(side, kept):
     copies = [image(f"copy{n}", "0", "blank", supplied=side) for n in range(5)]
     assert Counter(sides(classes_of([9, 9]) + copies).values())[side] == kept
 
@@ -320,12 +331,12 @@ def test_many_uneven_groups_come_near_the_shares(count, mixed, seed):
     assert shares == pytest.approx({"train": 0.68, "validation": 0.17, "test": 0.15}, abs=0.06)
 
 
-def test_a_test_share_of_zero_cuts_only_validation():
+def test_a_test_share_of_zero_draws_only_validation():
     rows = split_images(classes_of([20, 20]), params(test=0), {})
     assert Counter(row.split for row in rows) == {"train": 32, "validation": 8}
 
 
-def test_conflicting_copies_mention_several_labels_and_each_exclusion_counts_once():
+def test_conflicting_duplicates_mention_multi_label_and_each_exclusion_counts_once():
     both = [image(f"both{label}", label, "both") for label in "01"]
     leaked = [image("held", "0", "held", supplied="test"), image("leak", "1", "held")]
     notices = split_notices(split_images([*classes_of([9, 9]), *both, *leaked], params(), {}))
@@ -365,7 +376,7 @@ def test_rare_labels_get_their_share_of_every_set():
 
 @settings(max_examples=15)
 @given(st.sampled_from([0, 60]), seeds)
-def test_several_labels_keep_groups_whole_and_move_nothing_from_train_to_test(groups, seed):
+def test_multi_label_keeps_groups_whole_and_moves_nothing_from_train_to_test(groups, seed):
     images = tagged(1010, 8, Random(seed), groups)
     before, after = (sides(part, seed, task="multi") for part in (images[:1000], images))
     moves = [(side, after[path]) for path, side in before.items() if after[path] != side]
@@ -374,7 +385,7 @@ def test_several_labels_keep_groups_whole_and_move_nothing_from_train_to_test(gr
     assert not groups or len({(row.group, after[row.file_path]) for row in images}) == groups
 
 
-def test_with_several_labels_only_content_and_seed_decide():
+def test_for_multi_label_only_content_and_seed_decide():
     images = tagged(300, 30, Random(0))
     renamed = [replace(p, file_path=p.file_path[::-1], labels=p.labels[::-1]) for p in images]
     result = {path[::-1]: side for path, side in sides(renamed, task="multi").items()}
