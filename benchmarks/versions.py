@@ -1,4 +1,4 @@
-"""How many copies and versions of real photos the search joins, and what else it joins."""
+"""How many duplicates and near-duplicates of real photos are found, and what else is joined."""
 
 import io
 import random
@@ -12,7 +12,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from scenepipe.core.cache import Cache, CacheParams
 from scenepipe.core.parallel import parallel_map
-from scenepipe.data.duplicates.find import Kin, find_copies
+from scenepipe.data.duplicates.find import Ids, find_duplicates
 from scenepipe.data.inspection import inspect_files
 from scenepipe.images.source import open_source
 
@@ -47,6 +47,9 @@ CHANGES: dict[str, Change] = {
         photo.rotate(chance.uniform(-15, 15), BILINEAR), 0.1, chance
     ),
     "darker_by_20": lambda photo, _: ImageEnhance.Brightness(photo).enhance(0.8),
+    "mirrored_and_brighter_by_10": lambda photo, _: ImageOps.mirror(
+        ImageEnhance.Brightness(photo).enhance(1.1)
+    ),
     "cropped_to_half": lambda photo, _: _cut(photo, [0.25] * 4),
 }
 
@@ -66,20 +69,20 @@ def _derived(path: Path, kind: str, seed: int) -> list[bytes]:
     return [_jpeg(sizes[n % 2], quality=92, comment=f"export {n}") for n in range(1, COPIES)]
 
 
-def _searched(folder: Path) -> tuple[dict[str, Kin], float]:
-    """Each file's kin, and the CPU seconds of the search, with nothing kept from earlier runs."""
+def _searched(folder: Path) -> tuple[dict[str, Ids], float]:
+    """Each file's ids, and the CPU seconds of the search, with nothing kept from earlier runs."""
     source, cache = open_source(folder), Cache(Path(), CacheParams(limit_gb=1))
     cache.path = folder / ".cache.sqlite"
     files = [file for file in inspect_files(source, source.files, cache) if not file.problem]
     start = time.process_time()
-    kin = find_copies(source, files, cache)
-    return {file.path: kin[file.sha256] for file in files}, time.process_time() - start
+    ids, _ = find_duplicates(source.read_listed, files, [None] * len(files), cache)
+    return {file.path: ids[file.sha256] for file in files}, time.process_time() - start
 
 
 def version_figures(folder: Path, each: int = 200) -> dict[str, float]:
-    """The share of each kind of version that is found, hidden among all the JPEGs in `folder`.
+    """The share of each kind of near-duplicate that is found among all the JPEGs in `folder`.
 
-    Each kind is made from `each` photos of its own, so no version can link through another.
+    Each kind is made from `each` photos of its own, so none can link through another.
     """
     photos = sorted(folder.rglob("*.jpg"))
     random.Random(0).shuffle(photos)
@@ -93,19 +96,19 @@ def version_figures(folder: Path, each: int = 200) -> dict[str, float]:
         for number, files in enumerate(made):
             for place, data in enumerate(files):
                 Path(scratch, f"{number}-{place}").write_bytes(data)
-        kin, seconds = _searched(Path(scratch))
+        ids, seconds = _searched(Path(scratch))
 
     def found(number: int, kind: str) -> bool:
         if kind in CHANGES:
-            return kin[f"{number}-0"].family == kin[f"{number}"].family
-        return all(kin[f"{number}-{place}"] == kin[f"{number}"] for place in range(COPIES - 1))
+            return ids[f"{number}-0"].family == ids[f"{number}"].family
+        return all(ids[f"{number}-{place}"] == ids[f"{number}"] for place in range(COPIES - 1))
 
     counts = Counter(kind for number, kind in plan if found(number, kind))
-    originals = {kin[f"{number}"] for number in range(len(photos)) if f"{number}" in kin}
+    originals = {ids[f"{number}"] for number in range(len(photos)) if f"{number}" in ids}
     sizes = Counter(original.family for original in originals).values()
     return {f"found_{kind}": counts[kind] / each for kind in kinds} | {
         "photos_for_each_kind": each,
-        "images": len(kin),
+        "images": len(ids),
         "originals_joined_to_another": sum(size for size in sizes if size > 1),
         "most_originals_in_a_family": max(sizes),
         "cpu_seconds": seconds,

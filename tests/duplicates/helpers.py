@@ -1,4 +1,4 @@
-"""Photo-like images, and the search for copies run on a folder of its own."""
+"""Photo-like images, and the search for duplicates run on a folder of its own."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from scenepipe.core.cache import Cache, CacheParams
-from scenepipe.data.duplicates.find import find_copies
+from scenepipe.data.duplicates.find import find_duplicates
 from scenepipe.data.inspection import inspect_files
 from scenepipe.images.source import open_source
 from tests.drawing import generator, write
@@ -23,13 +23,21 @@ def photo(seed, size=(150, 120)):
     return Image.fromarray((128 + levels).clip(0, 255).astype("u1"))
 
 
-def kin_of(folder, files, keep_gb=0):
-    """The kin of each of these files' contents, in their order."""
+def searched(folder, files, labels=None, keep_gb=0):
+    """The ids of these files' contents, in their order, and the notices.
+
+    By default each has a class of its own, so that no cluster is parted for swallowing one.
+    """
     paths = [str(number) for number in range(len(files))]
     for path, data in zip(paths, files, strict=True):
-        write(folder / "kin", path, data)
-    source, cache = open_source(folder / "kin"), Cache(Path(), CacheParams(limit_gb=keep_gb))
+        write(folder / "images", path, data)
+    source, cache = open_source(folder / "images"), Cache(Path(), CacheParams(limit_gb=keep_gb))
     cache.path = folder / "cache.sqlite"
     inspected = inspect_files(source, paths, cache)
-    kin = find_copies(source, inspected, cache)
-    return [kin[file.sha256] for file in inspected]
+    classes = [[label] for label in labels or paths]
+    ids, notices = find_duplicates(source.read_listed, inspected, classes, cache)
+    return [ids[file.sha256] for file in inspected], notices
+
+
+def ids_of(folder, files, **options):
+    return searched(folder, files, **options)[0]

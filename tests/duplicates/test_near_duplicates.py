@@ -13,13 +13,11 @@ from scenepipe.data.duplicates.likeness import LUMA
 from scenepipe.data.duplicates.search import VIEW_PARTNERS, ViewIndex, guesses
 from scenepipe.data.duplicates.views import FLIPS, VIEWS, flipped_pixels
 from tests.drawing import SHAPES, encoded, generator, shape, write
-from tests.duplicates.helpers import kin_of, photo
+from tests.duplicates.helpers import ids_of, photo, searched
 from tests.duplicates.test_duplicates import FAMILIES
 
-pytestmark = pytest.mark.slow
-
 BILINEAR = Image.Resampling.BILINEAR
-VERSIONS = {
+CHANGES = {
     "mirrored": ImageOps.mirror,
     "a quarter turn": lambda image: image.rotate(90, expand=True),
     "a quarter turn in its frame": lambda image: image.rotate(90),
@@ -32,18 +30,27 @@ VERSIONS = {
 }
 
 
-def families(folder, images):
-    return [kin.family for kin in kin_of(folder, [encoded(image, quality=85) for image in images])]
+def families(folder, images, labels=None):
+    files = [encoded(image, quality=85) for image in images]
+    return [ids.family for ids in ids_of(folder, files, labels=labels)]
 
 
-@pytest.mark.parametrize("name", VERSIONS)
-def test_a_version_shares_the_family_and_not_the_copy_id(tmp_path, name):
-    images = [image for n in range(12) for image in (photo(n), VERSIONS[name](photo(n)))]
-    kin = kin_of(tmp_path, [encoded(image) for image in images])
-    found = [each.family for each in kin]
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_near_duplicate_shares_the_family_and_not_the_copy_id(tmp_path, name):
+    images = [image for n in range(12) for image in (photo(n), CHANGES[name](photo(n)))]
+    ids = ids_of(tmp_path, [encoded(image) for image in images])
+    found = [each.family for each in ids]
     assert found[::2] == found[1::2]
     assert len(set(found)) == 12
-    assert len({each.copy_id for each in kin}) == 24
+    assert len({each.copy_id for each in ids}) == 24
+
+
+def test_a_bright_photo_is_found_mirrored_and_brighter_still(tmp_path):
+    bright = [photo(n).point(lambda level: min(255, level + 80)) for n in range(12)]
+    brighter = [ImageOps.mirror(ImageEnhance.Brightness(image).enhance(1.1)) for image in bright]
+    found = families(tmp_path, bright + brighter)
+    assert found[:12] == found[12:]
+    assert len(set(found)) == 12
 
 
 def test_all_eight_flips_of_a_plain_drawing_are_one_family(tmp_path):
@@ -53,14 +60,14 @@ def test_all_eight_flips_of_a_plain_drawing_are_one_family(tmp_path):
     assert len(set(found)) == 4
 
 
-def test_many_random_versions_without_their_original_are_one_family(tmp_path):
-    def version(seed, number):
+def test_many_random_views_without_their_original_are_one_family(tmp_path):
+    def view(seed, number):
         random = generator((seed, number))
         box = np.add((0, 0, 150, 120), random.integers(0, 12, 4) * (1, 1, -1, -1))
         turned = photo(seed).rotate(random.uniform(-12, 12), BILINEAR)
         return turned.crop(box.tolist()).transpose(int(random.integers(7)))
 
-    found = families(tmp_path, [version(seed, n) for seed in range(3) for n in range(25)])
+    found = families(tmp_path, [view(seed, n) for seed in range(3) for n in range(25)], ["a"] * 75)
     assert [len(set(found[start : start + 25])) for start in (0, 25, 50)] == [1] * 3
     assert len(set(found)) == 3
 
@@ -100,7 +107,6 @@ UNRELATED = {
 
 @pytest.mark.parametrize("name", UNRELATED)
 def test_images_that_only_share_a_pattern_are_no_family(tmp_path, name):
-    # Too few for the limit on a family's size to part them.
     assert len(set(families(tmp_path, map(UNRELATED[name], range(16))))) == 16
 
 
@@ -108,25 +114,28 @@ def test_a_camera_that_shakes_does_not_make_the_whole_set_one_family(tmp_path):
     scene = photo("bench", (200, 200))
     corners = [(x, y) for x in range(0, 30, 5) for y in range(0, 25, 5)]
     shots = [scene.crop((x, y, x + 170, y + 170)) for x, y in corners]
-    found = families(tmp_path, [*shots, ImageOps.mirror(shots[0])])
+    files = [encoded(shot) for shot in (*shots, ImageOps.mirror(shots[0]))]
+    ids, notices = searched(tmp_path, files, ["a", "b"] * 15 + ["a"])
+    found = [each.family for each in ids]
+    assert "Most images of a, b look alike" in notices[0]
     assert len(set(found)) == len(shots)
     assert found[-1] == found[0]
 
 
 def test_names_order_and_earlier_runs_have_no_say(tmp_path, monkeypatch):
-    files = [encoded(make(photo(n))) for n in range(4) for make in VERSIONS.values()]
-    backwards = kin_of(tmp_path / "backwards", files[::-1])
-    kin_of(tmp_path, files, keep_gb=1)
+    files = [encoded(make(photo(n))) for n in range(4) for make in CHANGES.values()]
+    backwards = ids_of(tmp_path / "backwards", files[::-1])
+    ids_of(tmp_path, files, keep_gb=1)
 
     decoded, decode = [], judge.decode
     monkeypatch.setattr(judge, "decode", lambda *given: decoded.append(1) or decode(*given))
-    assert kin_of(tmp_path, [*files, encoded(photo("new"))], keep_gb=1)[:-1] == backwards[::-1]
+    assert ids_of(tmp_path, [*files, encoded(photo("new"))], keep_gb=1)[:-1] == backwards[::-1]
     assert not decoded
 
 
-def test_versions_stay_on_one_side_and_are_no_label_conflict(project, photos):
+def test_near_duplicates_stay_on_one_side_and_are_no_label_conflict(project, photos):
     for number in range(20):
-        for place, make in enumerate([Image.Image.copy, *VERSIONS.values()]):
+        for place, make in enumerate([Image.Image.copy, *CHANGES.values()]):
             write(photos, f"{'ab'[place % 2]}/{number}-{place}.jpg", encoded(make(photo(number))))
     sides = {(path[2:].split("-")[0], row["split"]) for path, row in project.split().items()}
     assert len(sides) == 20
@@ -163,5 +172,5 @@ def test_a_flip_of_any_size_or_contrast_is_in_the_family(width, height, contrast
     image = ImageEnhance.Contrast(photo(width, (width, height))).enhance(contrast)
     with tempfile.TemporaryDirectory() as folder:
         files = [encoded(each, "PNG") for each in (image, image.transpose(flip))]
-        first, second = kin_of(Path(folder), files)
+        first, second = ids_of(Path(folder), files)
     assert first.family == second.family

@@ -1,1 +1,1 @@
-"""The steps behind `duplicates.find_copies`. docs/duplicates.md gives the method."""
+"""Duplicate and near-duplicate detection. `find.find_duplicates` is the way in."""

@@ -1,167 +1,157 @@
-"""Finds the copies of each image, then their mirror images, then turned and cropped versions.
+"""Finds duplicates and near-duplicates.
 
-Each step proposes a few partners for each image from the fingerprints, and only those pairs
-are decoded again and compared. A few partners can close into a small circle, so a step searches
-again from what it has just joined, until nothing more joins.
+Likeness only keeps images on one side of the split. It takes the same content to drop or relabel
+one, so the two get separate ids.
 """
 
 import hashlib
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
+from numpy.typing import NDArray
 
 from scenepipe.core.cache import Cache
 from scenepipe.core.code_version import code_version
-from scenepipe.core.groups import Clusters, Link
-from scenepipe.core.parallel import chunks, parallel_map
-from scenepipe.data.duplicates.alignment import MAX_PAIRS, aligned
-from scenepipe.data.duplicates.judge import PACKAGES, Judge, Read, identity
-from scenepipe.data.duplicates.likeness import (
-    LUMA,
-    Floats,
-    Indices,
-    could_look_alike,
-    plainly_flipped,
-)
-from scenepipe.data.duplicates.search import (
-    LOOKALIKE_PARTNERS,
-    Proposals,
-    ViewIndex,
-    guesses,
-    lookalike_pairs,
-    ranks,
-)
-from scenepipe.data.duplicates.views import FLIPS, VIEWS, Matrices, flipped_pixels
-from scenepipe.data.inspection import FINGERPRINT_SIDE, Inspected
+from scenepipe.core.errors import ScenepipeError, some
+from scenepipe.core.records import File, ImageRecord
+from scenepipe.data.duplicates.clustering import FEW, Ties, cluster
+from scenepipe.data.duplicates.judge import PACKAGES, Read, identity
+from scenepipe.data.duplicates.likeness import Indices
+from scenepipe.data.inspection import Inspected, inspect_files
 from scenepipe.images.source import Source
 
-MIN_EDGE_AGREEMENT = 0.92  # Of two aligned fingerprints, for their files to be compared.
-LARGEST_FAMILY = 100  # In different images, where a mirror image counts with its original.
+# A class that is mostly clusters of over this share could not be split. A few photos with many
+# augmentations each are a real leak, so turned and cropped views must take up more.
+LOOKALIKE_SHARE, VIEW_SHARE = 0.2, 0.4
+MOST_VIEWS = 100  # Of one photo. More come from a camera that shakes a little.
+NO_LABEL = "(no label)"
 
 
-class Kin(NamedTuple):
-    copy_id: str  # Shared by copies: renamed, re-encoded or resized.
-    family: str  # Shared by copies, and by mirrored, turned or cropped versions.
+class Ids(NamedTuple):
+    copy_id: str  # Shared by duplicates: renamed, re-encoded or resized, and otherwise the same.
+    family: str  # Shared by those and by near-duplicates.
 
 
-def find_copies(
-    source: Source, files: list[Inspected], cache: Cache, unlabelled: Collection[str] = ()
-) -> dict[str, Kin]:
-    return kin_of(source.read_listed, files, cache, unlabelled)
+def find_duplicates(
+    read: Read, files: Sequence[Inspected], labels: Sequence[Sequence[str] | None], cache: Cache
+) -> tuple[dict[str, Ids], list[str]]:
+    """The ids of each content hash, and notices. Names and order have no say.
 
-
-def kin_of(
-    read: Read, files: list[Inspected], cache: Cache, unlabelled: Collection[str] = ()
-) -> dict[str, Kin]:
-    """Each content hash's copies and versions. Names and order have no say.
-
-    The `unlabelled` hashes come last, so that a new one renames no labelled image's family.
+    `labels` has those of each file, or None if it is unlabelled.
     """
+    classes_of: dict[str, set[str]] = defaultdict(set)
+    for file, given in zip(files, labels, strict=True):
+        if given is not None:
+            classes_of[file.sha256].update(given)
     by_hash = {file.sha256: file for file in files}
-    distinct = [by_hash[key] for key in sorted(by_hash, key=lambda key: (key in unlabelled, key))]
-    if not distinct:
-        return {}
-    everything = hashlib.sha256("".join(map(identity, distinct)).encode()).hexdigest()
-    found = cache.fetch_one(
-        ("kin", code_version(__name__, *PACKAGES), everything),
-        lambda: _first_of_kin(read, distinct, cache).tobytes(),
-    )
-    firsts = np.frombuffer(found, np.int64).reshape(-1, 2).tolist()
-    return {
-        file.sha256: Kin(distinct[copy].sha256[:16], distinct[family].sha256[:16])
-        for file, (copy, family) in zip(distinct, firsts, strict=True)
+    # The unlabelled come last, so that a new one changes no labelled image's ids.
+    hashes = sorted(by_hash, key=lambda key: (key not in classes_of, key))
+    if not hashes:
+        return {}, []
+    classes = defaultdict(list)
+    for index, key in enumerate(hashes):
+        for name in classes_of[key] or [NO_LABEL]:
+            classes[name].append(index)
+
+    ties = _cached_ties(read, [by_hash[key] for key in hashes], cache)
+    families, swallowed = _families(ties, classes)
+    ids = {
+        key: Ids(hashes[duplicate][:16], hashes[family][:16])
+        for key, duplicate, family in zip(hashes, ties.duplicates, families, strict=True)
     }
+    notice = (
+        f"Most images of {some(swallowed)} look alike, as a fixed camera's shots do. That is no "
+        "evidence of duplicates, so they are split one by one. If several show the same object, "
+        "give them a group, or the scores will be too high."
+    )
+    return ids, [notice] if swallowed else []
 
 
-def _first_of_kin(read: Read, files: list[Inspected], cache: Cache) -> Indices:
-    """[files, 2]: the first of each file's copies, and the first of its family."""
-
-    def joined(firsts: Indices, step: Callable[[Floats, Judge], Indices]) -> Indices:
-        """One image stands for all that earlier steps have joined to it."""
-        chosen, places = np.unique(firsts, return_inverse=True)
-        judge = Judge(read, [files[index] for index in chosen], cache)
-        return chosen[step(greys[chosen], judge)][places]
-
-    # The pieces of work are small and run side by side, so the libraries' threads would only spin.
-    cv2.setNumThreads(1)
-    with threadpool_limits(1):
-        greys = np.concatenate([_greys(batch) for batch in chunks(files, 4096)])
-        copies = joined(np.arange(len(files)), _copies)
-        families = joined(joined(copies, _mirror_images), _versions)
-    return np.stack([copies, families], axis=1).astype(np.int64)
+def _cached_ties(read: Read, files: list[Inspected], cache: Cache) -> Ties:
+    everything = hashlib.sha256("".join(map(identity, files)).encode()).hexdigest()
+    found = cache.fetch_one(
+        ("ties", code_version(__name__, *PACKAGES), everything),
+        lambda: np.array(cluster(read, files, cache), np.int64).tobytes(),
+    )
+    return Ties(*np.frombuffer(found, np.int64).reshape(-1, len(files)))
 
 
-def _greys(files: list[Inspected]) -> Floats:
-    prints = np.frombuffer(b"".join(file.fingerprint for file in files), np.uint8)
-    return (prints.reshape(-1, 3) @ LUMA).reshape(-1, FINGERPRINT_SIDE, FINGERPRINT_SIDE)
+def _families(ties: Ties, classes: dict[str, list[int]]) -> tuple[Indices, list[str]]:
+    """Each image's loosest cluster that swallows no class, and the classes that one would."""
+    still = _swallowing(ties.lookalikes, ties.duplicates, classes, LOOKALIKE_SHARE)
+    shaken = _swallowing(ties.views, ties.duplicates, classes, VIEW_SHARE)
+    fixed_camera = shaken | np.isin(ties.views, ties.views[still])
+    has_lookalikes = np.isin(ties.lookalikes, ties.lookalikes[ties.lookalikes != ties.duplicates])
+    too_many = np.bincount(ties.views[np.unique(ties.flips)])[ties.views] > MOST_VIEWS
+    # A camera mirrors no shot, so that tie holds wherever it is clear which shot was mirrored.
+    families = np.select(
+        [fixed_camera & has_lookalikes, fixed_camera | too_many],
+        [ties.duplicates, ties.flips],
+        ties.views,
+    )
+    parted = np.isin(ties.views, ties.views[families != ties.views])
+    return families, sorted(name for name, rows in classes.items() if parted[rows].mean() > 0.5)
 
 
-def _copies(greys: Floats, judge: Judge) -> Indices:
-    ids = pool = np.arange(len(greys))
-    clusters = Clusters(ids.tolist())
-    while len(pool):
-        pairs = [(int(pool[a]), int(pool[b])) for a, b in lookalike_pairs(greys[pool], ids[pool])]
-        used = judge.join_lookalikes(clusters, pairs, flips=[0] * len(pairs))
-        ids = np.array(clusters.ids())
-        # A few members speak for each cluster that grew, so no large one crowds out the rest.
-        grown = np.isin(ids, ids[[first for first, _ in used]])
-        pool = np.flatnonzero(grown & (ranks(ids) < LOOKALIKE_PARTNERS))
-    return ids
+def _swallowing(
+    clusters: Indices, duplicates: Indices, classes: dict[str, list[int]], share: float
+) -> NDArray[np.bool_]:
+    """The images in clusters that each hold over `share` of a class, and together most of it."""
+    found: list[int] = []
+    for rows in classes.values():
+        distinct = np.unique(duplicates[rows])
+        ids, sizes = np.unique(clusters[distinct], return_counts=True)
+        large = sizes > max(FEW, share * len(distinct))
+        if sizes[large].sum() > len(distinct) / 2:
+            found += ids[large].tolist()
+    return np.isin(clusters, found)
 
 
-def _mirror_images(greys: Floats, judge: Judge) -> Indices:
-    """Mirror images and quarter turns: copies, once they are flipped back."""
+def seen_in_training(
+    source: Source,
+    images: Sequence[ImageRecord],
+    *,
+    home: Source,
+    trained: Sequence[ImageRecord],
+    known: Sequence[ImageRecord],
+    cache: Cache,
+    bands: tuple[int, ...] | None,
+) -> set[str]:
+    """The paths of the `images` that are trained images of `home`, or their near-duplicates.
 
-    def join(clusters: Clusters, proposals: Proposals) -> list[Link]:
-        flips = np.einsum("nij,fij->nf", guesses(proposals), FLIPS).argmax(axis=1)
-        likely, certain = np.zeros((2, len(proposals)), np.bool_)
-        for flip in range(1, len(FLIPS)):
-            for rows in chunks(np.flatnonzero(flips == flip), 4096):
-                originals, versions = (
-                    greys[proposals[end][rows]] for end in ("original", "derived")
-                )
-                flipped = flipped_pixels(originals, flip)
-                likely[rows] = could_look_alike(flipped, versions)
-                certain[rows] = plainly_flipped(originals, flipped, versions)
-        used = [pair for pair in _pairs(proposals[certain]) if clusters.join(*pair)]
-        likely &= ~certain
-        return used + judge.join_lookalikes(
-            clusters, _pairs(proposals[likely]), flips[likely].tolist()
+    The families of the `known` images are already on record, so only other files are decoded.
+    """
+    family_of = {image.sha256: image.family for image in (*trained, *known)}
+    families = {family_of[image.sha256] for image in trained} - {""}
+    seen = {image.sha256 for image in trained}
+    seen |= {sha256 for sha256, family in family_of.items() if family in families}
+
+    if new := {image.file_path: image for image in images if image.sha256 not in family_of}:
+        inspected = inspect_files(source, list(new), cache, bands)
+        outside = [file for file in inspected if not file.problem]
+        inside = _unchanged(home, trained, cache, bands)
+        hashes = {file.sha256 for file in outside}
+
+        def read(file: File) -> bytes:
+            return (source if file.sha256 in hashes else home).read_listed(file)
+
+        labels = [image.labels for image in (*trained, *(new[file.path] for file in outside))]
+        ids, _ = find_duplicates(read, inside + outside, labels, cache)
+        reached = {ids[file.sha256].family for file in inside}
+        seen |= {file.sha256 for file in outside if ids[file.sha256].family in reached}
+    return {image.file_path for image in images if image.sha256 in seen}
+
+
+def _unchanged(
+    home: Source, trained: Sequence[ImageRecord], cache: Cache, bands: tuple[int, ...] | None
+) -> list[Inspected]:
+    files = inspect_files(home, [image.file_path for image in trained], cache, bands)
+    pairs = zip(files, trained, strict=True)
+    if lost := [file.path for file, then in pairs if file.problem or file.sha256 != then.sha256]:
+        raise ScenepipeError(
+            f"Training images in {home.location} are gone or changed: {some(lost, 3)}. "
+            "Put them back, or run `dvc repro`."
         )
-
-    return _grown(ViewIndex(greys, views=1), join)
-
-
-def _versions(greys: Floats, judge: Judge) -> Indices:
-    def align(batch: Proposals) -> tuple[Proposals, Matrices]:
-        views, agreement = aligned(
-            greys[batch["original"]], greys[batch["derived"]], guesses(batch)
-        )
-        return batch[agreement > MIN_EDGE_AGREEMENT], views[agreement > MIN_EDGE_AGREEMENT]
-
-    def join(clusters: Clusters, proposals: Proposals) -> list[Link]:
-        batches = np.array_split(proposals, 1 + len(proposals) // MAX_PAIRS)
-        likely, views = map(np.concatenate, zip(*parallel_map(align, batches), strict=True))
-        return judge.join_views(clusters, _pairs(likely), views)
-
-    ids = _grown(ViewIndex(greys, views=len(VIEWS)), join)
-    # So many views of one scene come from a camera that shakes a little, not from one photo.
-    # Kept together, they would leave nothing to train on or nothing to test on.
-    largest = np.clip(len(ids) // 2, 16, LARGEST_FAMILY)
-    return np.where(np.bincount(ids)[ids] > largest, np.arange(len(ids)), ids)
-
-
-def _grown(index: ViewIndex, join: Callable[[Clusters, Proposals], list[Link]]) -> Indices:
-    ids = seekers = np.arange(len(index))
-    clusters = Clusters(ids.tolist())
-    while len(seekers) and len(proposals := index.proposals(seekers, ids)):
-        seekers = np.unique([original for original, _ in join(clusters, proposals)])
-        ids = np.array(clusters.ids())
-    return ids
-
-
-def _pairs(proposals: Proposals) -> list[Link]:
-    return list(zip(proposals["original"].tolist(), proposals["derived"].tolist(), strict=True))
+    return files

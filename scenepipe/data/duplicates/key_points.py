@@ -5,6 +5,7 @@ matches as well as a shared photo. So all of the overlap must then agree, down t
 The limits were fitted on unlabelled Intel photos and their near-duplicates.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -21,7 +22,8 @@ MIN_POINTS = 8
 MIN_MOVE = 0.012  # As a share of the side.
 MIN_OVERLAP = 0.35
 MIN_TEXTURED = 0.3  # Roughly the share of the overlap with detail. A plain drawing has less.
-MAX_GAIN = 1.5
+MIN_GAIN, MAX_GAIN = 1.02, 1.5  # A smaller change in brightness clips nothing worth noting.
+WHITE = 245  # From here on, a resized or re-encoded pixel may have been clipped.
 MAX_TINT = 3.0
 _NEARBY = np.ones((5, 5), np.uint8)
 
@@ -57,10 +59,9 @@ def shows_view(original: Pixels, derived: Pixels, view: Matrices) -> bool:
     laid, shared = _laid(first, second, exact), _overlap(first, second, exact)
     still = np.abs(exact - np.eye(3)).max() < MIN_MOVE
     limits = STRICT if still or len(second) < TINY else USUAL
-    return (
-        cv2.mean(shared)[0] >= MIN_OVERLAP
-        and _same_detail(_grey(laid), _grey(second), shared, limits)
-        and _same_tint(laid, second, shared)
+    return cv2.mean(shared)[0] >= MIN_OVERLAP and any(
+        _same_detail(_grey(one), _grey(other), shared, limits) and _same_tint(one, other, shared)
+        for one, other in _exposures(laid, second, shared)
     )
 
 
@@ -130,6 +131,19 @@ def _by_key_points(original: MatLike, derived: MatLike, view: Matrices) -> Matri
         return None
     pixels = _to_pixels(derived)
     return view @ np.linalg.inv(pixels) @ np.vstack([correction, [0, 0, 1]]) @ pixels
+
+
+def _exposures(
+    first: MatLike, second: MatLike, shared: MatLike
+) -> Iterator[tuple[MatLike, MatLike]]:
+    """The two as they are, and then with the darker brightened, which turns highlights white."""
+    yield first, second
+    unclipped = (np.maximum(first, second) < WHITE) & (shared > 0)[..., None]
+    gain = (second[unclipped].sum() + 1) / (first[unclipped].sum() + 1)
+    if MIN_GAIN < gain < MAX_GAIN:
+        yield cv2.convertScaleAbs(first, alpha=gain), second
+    elif MIN_GAIN < 1 / gain < MAX_GAIN:
+        yield first, cv2.convertScaleAbs(second, alpha=1 / gain)
 
 
 def _texture(grey: MatLike) -> MatLike:

@@ -1,9 +1,11 @@
-"""Decides whether two images differ only as encoders and resamplers make images differ.
+"""Whether two images look alike, and whether they even have the same content.
 
-Those leave small errors everywhere, in proportion to the local contrast. Different images that
-look alike differ in another way: sharply in one place, where an object is or has moved, or in
-their fine texture. The limits here were fitted on training photos and their re-encoded copies.
+Encoders and resamplers leave small errors everywhere, in proportion to the local contrast.
+Different images differ in another way: sharply in one place, where an object is or has moved, or
+in their fine texture. The limits here were fitted on training photos and their re-encodings.
 """
+
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -16,6 +18,13 @@ DETAIL_SIDE = 128
 # Images whose levels spread less than this, as very dark ones do, all lie within an encoder's
 # errors of each other. Only their shapes tell them apart.
 FAINT = 8.0
+# A dark dot of 4 pixels reaches 1. JPEG at quality 50 leaves 0.3, and repeated resizing more.
+MAX_LOCAL_ERROR = 0.5
+# A bilinear resize leaves about 0.7 of the edges' sharpness, and a blur of one pixel 0.3.
+MIN_SHARPNESS = 0.55
+# Partial correlations. Each of n separate shots shares 1 / (n - 1) with each other one, and far
+# more with the one that was shaken most like it.
+SHARED_IF_ENCODED_OTHERWISE, SHARED_IF_ENCODED_ALIKE = 0.2, 0.95
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -105,6 +114,8 @@ def _same_colours(first: Floats, second: Floats) -> bool:
 
 
 def look_alike(first: Image.Image, second: Image.Image) -> bool:
+    """At up to DETAIL_SIDE pixels, where a small defect or a slight blur does not show."""
+
     def both(side: int) -> list[Floats]:
         method = Image.Resampling.BILINEAR
         return [np.asarray(i.resize((side, side), method), np.float32) for i in (first, second)]
@@ -119,3 +130,46 @@ def look_alike(first: Image.Image, second: Image.Image) -> bool:
         and _same_shading(greys[0][0], greys[1][0])
         and _same_colours(*both(max(8, side // 3)))
     )
+
+
+def same_content(first: Image.Image, second: Image.Image) -> bool:
+    """Whether lookalikes also agree everywhere, and are equally sharp, at the smaller's size."""
+    size = min(first.width, second.width), min(first.height, second.height)
+    resized = (image.resize(size, Image.Resampling.LANCZOS) for image in (first, second))
+    one, other = (
+        np.moveaxis(np.asarray(image.convert("YCbCr"), np.float32), 2, 0) for image in resized
+    )
+    contrast = np.minimum(*(_around(planes, cv2.MORPH_GRADIENT, 3) for planes in (one, other)))
+    # Colour is smoothed more, since encoders keep less of it.
+    for difference, nearby, width in zip(one - other, contrast, (1.2, 2, 2), strict=True):
+        smoothed = cv2.GaussianBlur(difference - difference.mean(), (0, 0), width)
+        error = np.abs(smoothed) / (20 + 0.3 * nearby)
+        if error.max() > MAX_LOCAL_ERROR + 8 * error.mean():
+            return False
+    ratios = _sharpness(one[0]) / _sharpness(other[0])
+    return bool(np.minimum(ratios, 1 / ratios).min() >= MIN_SHARPNESS)
+
+
+def _sharpness(grey: Floats) -> Floats:
+    """Across and down. The strongest edges count most, since encoders smooth faint ones away."""
+    smooth = cv2.GaussianBlur(grey, (0, 0), 0.6)
+    bends = (cv2.Sobel(smooth, -1, *order, ksize=1) for order in ((2, 0), (0, 2)))
+    return np.array([np.square(np.square(bend)).mean() ** 0.25 + 0.1 for bend in bends])
+
+
+def shared_noise(greys: NDArray[np.int16], encodings: Sequence[bytes]) -> Indices:
+    """[pairs, 2]: those of many images of one scene that share what no other one has.
+
+    The partial correlation of two images, given all the rest, leaves out the scene and its light.
+    A camera encodes all its shots alike, so two such files must be all but equal.
+    """
+    rows = greys - greys.mean(axis=1, keepdims=True)
+    precision = np.linalg.inv(rows @ rows.T / rows.shape[1] + np.eye(len(rows)))
+    scale = np.sqrt(precision.diagonal())
+    partial = -precision / np.outer(scale, scale)
+    kinds = np.unique(encodings, return_inverse=True)[1]
+    partial *= partial > np.where(
+        kinds[:, None] == kinds, SHARED_IF_ENCODED_ALIKE, SHARED_IF_ENCODED_OTHERWISE
+    )
+    best = partial.max(axis=1)  # What resembles a duplicate's original resembles it too, but less.
+    return np.argwhere(np.triu(partial > 0.7 * np.maximum.outer(best, best)))

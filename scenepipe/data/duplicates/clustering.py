@@ -1,0 +1,185 @@
+"""Clusters images from the closest tie to the loosest, without regard to their labels.
+
+Each step proposes a few partners for each image from the fingerprints, and only those pairs
+are decoded again and compared. A few partners can close into a small circle, so a step searches
+again from what it has just joined, until nothing more joins.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from scenepipe.core.cache import Cache
+from scenepipe.core.groups import Clusters, Link
+from scenepipe.core.parallel import chunks, parallel_map
+from scenepipe.data.duplicates.judge import Judge, Read
+from scenepipe.data.duplicates.likeness import (
+    LUMA,
+    Floats,
+    Indices,
+    could_look_alike,
+    plainly_flipped,
+    shared_noise,
+)
+from scenepipe.data.duplicates.search import (
+    LOOKALIKE_PARTNERS,
+    Proposals,
+    ViewIndex,
+    guesses,
+    lookalike_pairs,
+    ranks,
+)
+from scenepipe.data.duplicates.views import (
+    FLIPS,
+    MAX_PAIRS,
+    VIEWS,
+    Matrices,
+    aligned,
+    flipped_pixels,
+)
+from scenepipe.data.inspection import FINGERPRINT_SIDE, Inspected
+
+MIN_EDGE_AGREEMENT = 0.92  # Of two aligned fingerprints, for their files to be compared.
+# An image is seldom saved in more ways than this. More lookalikes are likely separate shots.
+FEW = 6
+BLOCK = 1000  # Images whose noise is compared at once. The cost for each grows with this.
+
+
+class Ties(NamedTuple):
+    """For each image, the first of its cluster. Each kind of cluster holds the one before."""
+
+    duplicates: Indices
+    lookalikes: Indices
+    flips: Indices  # Mirror images and quarter turns.
+    views: Indices  # Turned, cropped, brighter or darker.
+
+
+def cluster(read: Read, files: list[Inspected], cache: Cache) -> Ties:
+    def joined(firsts: Indices, step: Callable[[Floats, Judge], Indices]) -> Indices:
+        """One image stands for all that earlier steps have joined to it."""
+        chosen, places = np.unique(firsts, return_inverse=True)
+        judge = Judge(read, [files[index] for index in chosen], cache)
+        return chosen[step(greys[chosen], judge)][places]
+
+    # The pieces of work are small and run side by side, so the libraries' threads would only spin.
+    cv2.setNumThreads(1)
+    with threadpool_limits(1):
+        greys = np.concatenate([_greys(batch) for batch in chunks(files, 4096)])
+        lookalikes = joined(np.arange(len(files)), _lookalikes)
+        flips = joined(lookalikes, _flips)
+        views = joined(flips, _views)
+        duplicates = _duplicates(greys, Judge(read, files, cache), lookalikes, views)
+    return Ties(duplicates, lookalikes, flips, views)
+
+
+def _greys(files: list[Inspected]) -> Floats:
+    prints = np.frombuffer(b"".join(file.fingerprint for file in files), np.uint8)
+    return (prints.reshape(-1, 3) @ LUMA).reshape(-1, FINGERPRINT_SIDE, FINGERPRINT_SIDE)
+
+
+def _lookalikes(greys: Floats, judge: Judge) -> Indices:
+    ids = pool = np.arange(len(greys))
+    clusters = Clusters(ids.tolist())
+    while len(pool):
+        pairs = [(int(pool[a]), int(pool[b])) for a, b in lookalike_pairs(greys[pool], ids[pool])]
+        used = judge.join_lookalikes(clusters, pairs, flips=[0] * len(pairs))
+        ids = np.array(clusters.ids())
+        # A few members speak for each cluster that grew, so no large one crowds out the rest.
+        grown = np.isin(ids, ids[[first for first, _ in used]])
+        pool = np.flatnonzero(grown & (ranks(ids) < LOOKALIKE_PARTNERS))
+    return ids
+
+
+def _flips(greys: Floats, judge: Judge) -> Indices:
+    """Mirror images and quarter turns: lookalikes, once they are flipped back."""
+
+    def join(clusters: Clusters, proposals: Proposals) -> list[Link]:
+        flips = np.einsum("nij,fij->nf", guesses(proposals), FLIPS).argmax(axis=1)
+        likely, certain = np.zeros((2, len(proposals)), np.bool_)
+        for flip in range(1, len(FLIPS)):
+            for rows in chunks(np.flatnonzero(flips == flip), 4096):
+                originals, derived = (
+                    greys[proposals[end][rows]] for end in ("original", "derived")
+                )
+                flipped = flipped_pixels(originals, flip)
+                likely[rows] = could_look_alike(flipped, derived)
+                certain[rows] = plainly_flipped(originals, flipped, derived)
+        used = [pair for pair in _pairs(proposals[certain]) if clusters.join(*pair)]
+        likely &= ~certain
+        return used + judge.join_lookalikes(
+            clusters, _pairs(proposals[likely]), flips[likely].tolist()
+        )
+
+    return _grown(ViewIndex(greys, views=1), join)
+
+
+def _views(greys: Floats, judge: Judge) -> Indices:
+    def align(batch: Proposals) -> tuple[Proposals, Matrices]:
+        views, agreement = aligned(
+            greys[batch["original"]], greys[batch["derived"]], guesses(batch)
+        )
+        return batch[agreement > MIN_EDGE_AGREEMENT], views[agreement > MIN_EDGE_AGREEMENT]
+
+    def join(clusters: Clusters, proposals: Proposals) -> list[Link]:
+        batches = np.array_split(proposals, 1 + len(proposals) // MAX_PAIRS)
+        likely, views = map(np.concatenate, zip(*parallel_map(align, batches), strict=True))
+        return judge.join_views(clusters, _pairs(likely), views)
+
+    return _grown(ViewIndex(greys, views=len(VIEWS)), join)
+
+
+def _grown(index: ViewIndex, join: Callable[[Clusters, Proposals], list[Link]]) -> Indices:
+    ids = seekers = np.arange(len(index))
+    clusters = Clusters(ids.tolist())
+    while len(seekers) and len(proposals := index.proposals(seekers, ids)):
+        seekers = np.unique([original for original, _ in join(clusters, proposals)])
+        ids = np.array(clusters.ids())
+    return ids
+
+
+def _pairs(proposals: Proposals) -> list[Link]:
+    return list(zip(proposals["original"].tolist(), proposals["derived"].tolist(), strict=True))
+
+
+def _duplicates(greys: Floats, judge: Judge, lookalikes: Indices, views: Indices) -> Indices:
+    """The lookalikes that have the same content."""
+    clusters = Clusters(range(len(greys)))
+    pairs: list[Link] = []
+    related = np.flatnonzero(np.isin(views, views[lookalikes != np.arange(len(greys))]))
+    related = related[np.argsort(views[related], kind="stable")]
+    for members in np.split(related, np.flatnonzero(np.diff(views[related])) + 1):
+        if len(members) <= FEW:
+            pairs += combinations(members.tolist(), 2)
+        else:
+            pairs += _candidates_among_many(members, greys[members], judge, clusters)
+    judge.join_duplicates(clusters, [(a, b) for a, b in pairs if lookalikes[a] == lookalikes[b]])
+    return np.array(clusters.ids())
+
+
+def _candidates_among_many(
+    members: Indices, greys: Floats, judge: Judge, clusters: Clusters
+) -> Iterator[Link]:
+    """Joins those with equal pixels, and yields the pairs that could be duplicates.
+
+    Two shots of a still scene differ no more than an image and its re-encoding. What tells a
+    duplicate is that it also has its original's noise.
+    """
+    # Duplicates are about equally far from the typical shot, so they seldom part here.
+    oddness = np.square(greys - np.median(greys, axis=0)).sum(axis=(1, 2))
+    ordered = members[np.argsort(oddness, kind="stable")]
+    first_with: dict[bytes, int] = {}
+    for block in np.array_split(ordered, 1 + len(members) // BLOCK):
+        distinct = {}
+        for index, details in zip(block.tolist(), judge.details(block), strict=True):
+            if not clusters.join(first_with.setdefault(details.pixels, index), index):
+                distinct[index] = details
+        if len(distinct) <= FEW:
+            yield from combinations(distinct, 2)
+        else:
+            _, encodings, noisy = zip(*distinct.values(), strict=True)
+            found = np.array(list(distinct))[shared_noise(np.array(noisy), encodings)]
+            yield from map(tuple, found.tolist())
