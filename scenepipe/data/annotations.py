@@ -23,7 +23,7 @@ from scenepipe.core.records import (
     natural_order,
 )
 from scenepipe.data.companions import companions
-from scenepipe.data.duplicates.find import find_copies
+from scenepipe.data.duplicates.find import find_duplicates
 from scenepipe.data.dvc_view import leave_out_ignored
 from scenepipe.data.inspection import Inspected, inspect_files, inspection_notices
 from scenepipe.data.labels.files import without_excluded
@@ -143,15 +143,15 @@ def annotate(source: Source, found: Survey, cache: Cache) -> list[ImageRecord]:
             "and validation is cut from train."
         )
     # Unlabelled images are searched too: once they get a label, they must not leak either.
-    labelled = {file.sha256 for file in found.images if file.path in manifest.labels}
-    unlabelled = {file.sha256 for file in found.images} - labelled
-    copies = find_copies(source, found.images, cache, unlabelled)
+    labels = [manifest.labels.get(file.path) for file in found.images]
+    ids, notices = find_duplicates(source.read_listed, found.images, labels, cache)
+    manifest.notices += notices
     images = [
         ImageRecord(
             file_path=file.path,
             sha256=file.sha256,
-            copy_id=copies[file.sha256].copy_id,
-            family=copies[file.sha256].family,
+            copy_id=ids[file.sha256].copy_id,
+            family=ids[file.sha256].family,
             levels=file.levels,
             bands=file.bands,
         )

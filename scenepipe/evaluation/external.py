@@ -98,7 +98,7 @@ class TrainingProject:
 
     def seen(self, source: Source, images: Sequence[ImageRecord]) -> set[str]:
         """The paths of those that the model learnt from, and of their near-duplicates."""
-        from scenepipe.data.duplicates.seen import seen_in_training  # It loads OpenCV.
+        from scenepipe.data.duplicates.find import seen_in_training  # It loads OpenCV.
 
         return seen_in_training(
             source,

@@ -10,7 +10,7 @@ from PIL import ImageOps
 from scenepipe.core import paths
 from scenepipe.core.cache import project_cache
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.data.duplicates.seen import seen_in_training
+from scenepipe.data.duplicates.find import seen_in_training
 from scenepipe.data.external import list_labelled
 from scenepipe.data.params import Reading
 from scenepipe.images.source import open_source
