@@ -122,18 +122,19 @@ def _calibration(logits: Floats, task: Task, train: Dataset, validation: Dataset
 def _small_class_warnings(
     task: Task, recipe: Recipe, train: Dataset, validation: Dataset
 ) -> list[str]:
+    """What was left undone. `split` has already said which classes are small."""
     targets, classes = task.targets(train.images), np.array(task.classes)
     rare = rare_classes(targets)
-    tiny = rare & (count_groups(targets, train.groups) < MIN_GROUPS)
+    if not task.exclusive or not rare.any():
+        return []
     warnings = []
-    if tiny.any():
-        favoured = recipe.class_weights == "balanced"
-        outcome = "Expect false alarms" if favoured else "Do not rely on the model to find them"
+    tiny = rare & (count_groups(targets, train.groups) < MIN_GROUPS)
+    if tiny.any() and recipe.class_weights != "balanced" and not recipe.operating_point:
         warnings.append(
-            f"Too small to learn, with fewer than {MIN_GROUPS} training images or groups: "
-            f"{some(classes[tiny].tolist())}. {outcome}. Add images."
+            f"The model may never answer {some(classes[tiny].tolist())}: favouring a rare class "
+            f"takes {MIN_GROUPS} training images or groups of it."
         )
-    if task.exclusive and rare.any() and not can_calibrate(task, train, validation):
+    if not can_calibrate(task, train, validation):
         warnings.append(
             f"Probabilities are not calibrated for {some(classes[rare].tolist())}: that takes "
             f"{MIN_GROUPS} validation images or groups."

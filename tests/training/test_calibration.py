@@ -79,7 +79,7 @@ def test_three_defects_among_two_hundred_good_parts_raise_no_false_alarms(distan
     assert fitted.rule.calibration.temperature == 1
     assert not fitted.rule.calibration.offsets.any()
     too_small, uncalibrated = fitted.rule.warnings
-    assert "Too small to learn" in too_small
+    assert "may never answer c1" in too_small
     assert "not calibrated for c1" in uncalibrated
     assert_one_figure(fitted, validation)
 

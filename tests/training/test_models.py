@@ -86,6 +86,5 @@ def test_explain_draws_a_map_and_the_audit_needs_features(trained, shapes):
     with Image.open(trained / "disc0-heatmap.png") as image:
         assert image.size in ((640, 580), (480, 740))
     if not trained.card["frozen"]:
-        issues = (trained / "data/06_reporting/label_issues.csv").read_text()
-        assert issues == "file_path,given,suggested,score,sha256\n"
+        assert trained.table("data/06_reporting/label_issues.csv") == []
         assert "needs the features of a frozen backbone" in trained.alone("audit")
