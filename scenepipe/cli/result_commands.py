@@ -119,14 +119,15 @@ def compare(
     import json
 
     from scenepipe.core.paths import CROSS_VALIDATION
-    from scenepipe.evaluation import compare as comparing
-    from scenepipe.evaluation.compare_text import describe
     from scenepipe.evaluation.experiments import WORKSPACE, Experiments, table_lines
 
     if margin is not None and not runs:
         raise typer.BadParameter("--fail-if-worse needs a run to compare with, such as HEAD.")
     experiments, scored = Experiments(Path.cwd()), CROSS_VALIDATION if on == On.folds else on
     if runs:
+        from scenepipe.evaluation import compare as comparing  # It loads pandas.
+        from scenepipe.evaluation.compare_text import describe
+
         baseline = experiments.load(runs[0], scored)
         others = [experiments.load(name, baseline.scored) for name in runs[1:] or [WORKSPACE]]
         result = comparing.compare(baseline, *others, margin=margin)

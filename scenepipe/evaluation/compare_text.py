@@ -11,7 +11,7 @@ IMAGES_SHOWN = 10
 def describe(result: Result) -> list[str]:
     changes = result.get("comparisons", [result])
     kind = "exact-match accuracy" if "wrong_labels" in changes[0] else "accuracy"
-    data = " of the drawn sample" if result["sample"] else ""
+    data = " of the synthetic sample data" if result["sample"] else ""
     title = SET_TITLES[result["set"]]
     lines = [f"{title} {kind} on the same {result['images']:,} images{data}:"]
     whose = " on all of its images" if any(result["left_out"]) else ""
@@ -93,7 +93,7 @@ def _image_lines(change: Result, shown: int) -> list[str]:
 def _gate_line(change: Result) -> str:
     (first, second), gate = change["names"], change["gate"]
     margin, loss = 100 * gate["margin"], -100 * gate["difference_low"]
-    within = f"within {margin:g} points of {first} in {gate['score']}"
+    within = f"within {margin:.2f} points of {first} in {gate['score']}"
     if loss <= margin:
         return f"Passed: {second} is {within}."
     if gate["passed"]:

@@ -36,7 +36,7 @@ CLASS_COLUMNS = {
 
 def stage_lines(metrics: Mapping[str, Scores], sample: bool) -> list[str]:
     """The folds come first, because they score more images than a small test set does."""
-    caveat, lines = " (drawn sample, not real photos)" if sample else "", []
+    caveat, lines = " (synthetic sample data)" if sample else "", []
     for name, title in SET_TITLES.items():
         scores = metrics.get(name, {})
         if not scores.get("images"):

@@ -148,6 +148,16 @@ def test_the_gate_goes_by_the_classes_that_both_runs_know():
     assert compare(first, second, margin=0.01)["passed"]
 
 
+def test_odd_names_and_images_without_labels_are_compared_like_any():
+    odd = ("caf\udce9",)
+    rows = [Scored("caf\udce9.jpg", "a", odd, odd, 0.9), Scored("b.jpg", "b", (), (), 0.9)]
+    first = Experiment("A", {}, rows, label_list=frozenset(odd))
+    result = compare(first, changed(first, 1, answer=()), margin=0.1)
+    assert json.loads(json.dumps(result))["broken"][0]["file_path"] == "caf\udce9.jpg"
+    assert result["per_class"][0]["recall"] == [1, 0]
+    assert result["gate"]["difference"] == -0.5
+
+
 def test_more_runs_need_more_evidence():
     first, better = experiment("A", range(18)), experiment("B", range(10, 20))
     result = compare(first, better, experiment("C", range(1, 19)), experiment("D", []))

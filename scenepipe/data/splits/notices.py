@@ -51,16 +51,16 @@ def small_class_notices(rows: list[Assignment], scored: Iterable[File]) -> list[
         small.sort(key=lambda name: (counts[name], natural_order(name)))
         return some(f"{name} ({counts[name]})" for name in small)
 
-    unit = "images" if len(groups) == len(rows) else "groups or unrelated images"
+    counted = "images" if len(groups) == len(rows) else "groups or unrelated images"
     notices = []
     if classes := fewer_than(GROUPS_TO_LEARN, in_training):
         notices.append(
-            f"Too small to learn reliably, with under {GROUPS_TO_LEARN} {unit} in training: "
+            f"Too small to learn reliably, with under {GROUPS_TO_LEARN} {counted} in training: "
             f"{classes}. Add more of these classes."
         )
     if scored_paths and (classes := fewer_than(GROUPS_TO_SCORE, in_score)):
         notices.append(
-            f"Too small to score, with under {GROUPS_TO_SCORE} {unit} tested: {classes}. The "
+            f"Too small to score, with under {GROUPS_TO_SCORE} {counted} tested: {classes}. The "
             "figures for these classes are mostly luck."
         )
     return notices
