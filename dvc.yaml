@@ -194,7 +194,7 @@ stages:
        data/06_reporting/label_issues.csv, data/06_reporting/audit.json, reports/history.csv,
        reports/metrics.json, reports/per_class.csv, reports/curves.csv,
        stages/report.py, scenepipe/core, scenepipe/images, scenepipe/inference, scenepipe/data,
-       scenepipe/evaluation, scenepipe/report, requirements.txt]
+       scenepipe/models, scenepipe/evaluation, scenepipe/report, requirements.txt]
     outs:
       - data/06_reporting/report.html
       - data/06_reporting/loss.png
