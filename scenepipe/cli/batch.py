@@ -17,7 +17,7 @@ from tqdm import tqdm
 from scenepipe.cli.sorting import Sorter
 from scenepipe.core.errors import PictureError, ScenepipeError, printable
 from scenepipe.core.parallel import parallel_map, progress, two_step_map
-from scenepipe.images.decoding import Pixels, named_like_an_image
+from scenepipe.images.decoding import SIGNATURE, NotAnImageError, Pixels, named_like_an_image
 from scenepipe.images.source import Archive, Source, open_source, read_file
 from scenepipe.inference.classifier import Classifier
 from scenepipe.inference.prediction import Prediction
@@ -52,6 +52,15 @@ class Entry:
 
     def read(self) -> bytes:
         return self.source.read(self.path) if self.source else read_file(self.path)
+
+    def should_be_an_image(self, error: PictureError) -> bool:
+        """By its name or its signature. A DICOM file is often named by its UID."""
+        if named_like_an_image(self.path):
+            return True
+        try:
+            return not isinstance(error, NotAnImageError) and bool(SIGNATURE.match(self.read()))
+        except PictureError:
+            return False
 
     def open(self) -> io.BufferedIOBase:
         """For a video, which on disk may be larger than memory."""
@@ -172,7 +181,7 @@ class Batch:
             self._report_unread(entry, error)
 
     def _report_unread(self, entry: Entry, error: PictureError) -> None:
-        if entry.source is None or entry.is_video or named_like_an_image(entry.path):
+        if entry.source is None or entry.is_video or entry.should_be_an_image(error):
             self._report(f"{entry.shown}: {error}")
         else:  # Notes and sidecar files lie in most folders of photos.
             self._report(f"Skipped {entry.shown}: {error}", failure=False)

@@ -4,7 +4,6 @@ import re
 import threading
 import traceback
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -106,14 +105,13 @@ def _read(image: Decodable, size: int, decoding: Decoding, memory: Reservation) 
             return Stored(image.copy())
     if not image:
         raise NotAnImageError("empty file")
-    by_pillow = partial(read_common, image, size, decoding, memory)
     # These two libraries are slow to import, and most users never need them.
     if image[128:132] == b"DICM":  # First, because its free preamble may look like a TIFF.
         from scenepipe.images.dicom import read_dicom
 
-        return read_dicom(image, memory)
+        return read_dicom(image, decoding, memory)
     if image.startswith(TIFF_STARTS):
         from scenepipe.images.tiff import read_tiff
 
-        return read_tiff(image, decoding, memory, by_pillow)
-    return by_pillow()
+        return read_tiff(image, size, decoding, memory)
+    return read_common(image, size, decoding, memory)

@@ -15,9 +15,10 @@ os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
 
 import cv2  # noqa: E402
 
+RETRIES = 1000  # Each takes in one more frame.
+MATROSKA_PARTS = (b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67")  # The header and the segment.
 ROUNDING = 0.001  # Many containers keep times in milliseconds.
-# A header's length is an estimate, and may be that of the sound.
-MISSING_SECONDS, MISSING_SHARE = 1, 0.1
+MISSING_SECONDS, MISSING_SHARE = 1, 0.1  # A header's length is an estimate.
 
 
 def sampled_frames(file: BufferedIOBase, every: float) -> Iterator[tuple[float, Pixels]]:
@@ -30,8 +31,7 @@ def sampled_frames(file: BufferedIOBase, every: float) -> Iterator[tuple[float, 
     try:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         time, last_step = None, None
-        while capture.grab():
-            time = max(0.0, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+        for time in _grabbed_times(capture):
             step = (time + ROUNDING) // every if every else None
             if step is None or step != last_step:
                 decoded, frame = capture.retrieve()
@@ -39,19 +39,63 @@ def sampled_frames(file: BufferedIOBase, every: float) -> Iterator[tuple[float, 
                     break
                 last_step = step
                 yield round(time, 3), cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
-        _check_whole(capture, time)
+        _check_whole(file, capture, time)
     finally:
         capture.release()
 
 
-def _check_whole(capture: cv2.VideoCapture, last_time: float | None) -> None:
+def _grabbed_times(capture: cv2.VideoCapture) -> Iterator[float]:
+    """From the first frame on. In an AVI with B-frames, times lag, and the last ones are 0."""
+    rate, start, time = capture.get(cv2.CAP_PROP_FPS), None, 0.0
+    while capture.grab():
+        stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+        if start is None:
+            start = max(0.0, stamp)
+        elif stamp - start > time:
+            time = stamp - start
+        elif rate > 0:
+            time += 1 / rate
+        yield time
+
+
+def _check_whole(file: BufferedIOBase, capture: cv2.VideoCapture, last_time: float | None) -> None:
     if last_time is None:
         raise PictureError(
             "not a video that OpenCV can read. If it plays elsewhere, convert it to H.264 in MP4"
         )
     frames, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
     length = (frames - 1) / rate if rate > 0 else 0
-    if length - last_time > max(MISSING_SECONDS, MISSING_SHARE * length):
+    if length - last_time <= max(MISSING_SECONDS, MISSING_SHARE * length):
+        return
+    # The header's length may be that of the sound, or of the video before it was trimmed.
+    if _goes_on(file, capture) or not _has_its_declared_size(file):
         raise PictureError(
             f"damaged or cut short: only {last_time:.1f} of its {length:.1f} seconds can be read"
         )
+
+
+def _goes_on(file: BufferedIOBase, capture: cv2.VideoCapture) -> bool:
+    """A damaged frame looks like the end, but after the end nothing more is read."""
+    position = file.tell()
+    return any(capture.grab() or file.tell() != position for _ in range(RETRIES))
+
+
+def _has_its_declared_size(file: BufferedIOBase) -> bool:
+    """Whether the top-level parts of an AVI, Matroska or MP4 file end where the file does."""
+    end, position = file.seek(0, os.SEEK_END), 0
+    while position < end:
+        file.seek(position)
+        if (size := _part_size(file.read(16).ljust(16, b"\0"))) < 8:
+            return False
+        position += size
+    return position == end
+
+
+def _part_size(header: bytes) -> int:
+    if header.startswith(b"RIFF"):
+        return 8 + int.from_bytes(header[4:8], "little")
+    if header.startswith(MATROSKA_PARTS):
+        width = 9 - header[4].bit_length()  # Leading zeros say how many bytes the number has.
+        return 4 + width + int.from_bytes(header[4 : 4 + width]) % 2 ** (7 * width)
+    size = int.from_bytes(header[:4])
+    return int.from_bytes(header[8:16]) if size == 1 else size

@@ -8,6 +8,7 @@ import unicodedata
 from pathlib import PureWindowsPath
 
 import pytest
+import typer
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -57,6 +58,16 @@ def test_copies_inside_the_input_are_not_taken_for_new_images(photos, inside, ca
         predict(MODEL, [photos], sort_into=photos / inside)
         assert len(capsys.readouterr().out.splitlines()) == 4
         assert len(contents(photos)) == 6
+
+
+def test_a_cut_image_without_an_ending_is_an_error_and_a_note_is_not(photos, capsys):
+    write(photos, "whole", DISC)
+    write(photos, "notes", b"BMI of each patient")
+    predict(MODEL, [photos])
+    write(photos, "1.2.826.0.1", DISC[:900])
+    with pytest.raises(typer.Exit):
+        predict(MODEL, [photos])
+    assert "Error: " + (photos / "1.2.826.0.1").as_posix() in capsys.readouterr().err
 
 
 def test_unsure_images_can_be_sorted_again(tmp_path):

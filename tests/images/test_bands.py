@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from scenepipe.core.errors import PictureError, ScenepipeError
 from scenepipe.core.files import read_json
+from scenepipe.images.decoding import with_decoded
 from scenepipe.images.intensity import Decoding
 from tests.drawing import blotches, encoded, write
 from tests.images.test_high_bit_depth import COLOUR, GREY, narrow, rgb, shown, tiff
@@ -34,10 +35,10 @@ def as_planes(values):
 
 
 @pytest.mark.parametrize("saved", [as_pages, as_samples, as_planes])
-@pytest.mark.parametrize("deep", [False, True])
-def test_bands_are_chosen_however_they_are_stored(saved, deep):
+@pytest.mark.parametrize("high_depth", [False, True])
+def test_bands_are_chosen_however_they_are_stored(saved, high_depth):
     values = np.dstack([BLANK, COLOUR, GREY])
-    data, levels = saved(narrow(values) if deep else values), (50_000, 50_765)
+    data, levels = saved(narrow(values) if high_depth else values), (50_000, 50_765)
     assert (shown(data, Decoding(levels)) == COLOUR).all()
     assert (shown(data, Decoding(levels, (4, 3, 2))) == COLOUR[..., ::-1]).all()
     assert (shown(data, Decoding(levels, (5,))) == rgb(GREY)).all()
@@ -48,6 +49,45 @@ def test_bands_are_chosen_however_they_are_stored(saved, deep):
 
 def test_models_of_format_1_see_the_first_page():
     assert (shown(as_pages(np.dstack([GREY, COLOUR])), Decoding(old_format=1)) == rgb(GREY)).all()
+
+
+@pytest.mark.parametrize("kind", ["ome", "imagej"])
+def test_a_stack_shows_the_channels_of_its_first_slice(kind):
+    stack = np.stack([[np.roll(COLOUR[..., c], z, 1) for z in range(4)] for c in range(2)])
+    values, axes = (stack, "CZYX") if kind == "ome" else (stack.swapaxes(0, 1), "ZCYX")
+    data = tiff(values, photometric="minisblack", metadata={"axes": axes}, **{kind: True})
+    assert (shown(data, Decoding()) == COLOUR * [1, 1, 0]).all()
+    assert with_decoded(data, 0, Decoding(), lambda viewed: viewed.contents.more_frames)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *(
+            {"compression": codec}
+            for codec in ("webp", "lerc", "jpeg2000", "jpegxl", "zstd", "lzma")
+        ),
+        {"bigtiff": True, "byteorder": ">"},
+        {"bigtiff": True, "byteorder": ">", "compression": "jpeg"},
+    ],
+)
+def test_what_only_tifffile_decodes_is_read(options):
+    found = shown(tiff(COLOUR, photometric="rgb", **options), Decoding())
+    assert abs(found.astype(int) - COLOUR).mean() < 5
+
+
+def test_a_big_endian_bigtiff_keeps_its_palette_and_its_orientation():
+    palette, turned = 257 * np.stack([np.arange(256)[::-1]] * 3), [(274, "H", 1, 3, True)]
+    options = {"colormap": palette.astype("u2"), "extratags": turned}
+    data = tiff(GREY, photometric="palette", bigtiff=True, byteorder=">", **options)
+    assert (shown(data, Decoding()) == rgb(255 - GREY[::-1, ::-1])).all()
+
+
+def test_white_is_zero_at_any_depth_but_for_a_model_that_saw_negatives():
+    for values in (255 - GREY, 257 * np.uint16(255 - GREY)):
+        data = tiff(values, photometric="miniswhite")
+        assert (shown(data, Decoding((0, 65535))) == rgb(GREY)).all()
+    assert (shown(data, Decoding((0, 65535), old_format=2)) == rgb(255 - GREY)).all()
 
 
 def test_infrared_that_is_marked_as_alpha_is_a_band():

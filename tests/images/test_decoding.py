@@ -43,7 +43,7 @@ def test_exif_rotation_is_applied_once(kind):
     assert distance(encoded(stored, kind, exif=exif.tobytes()), IMAGE) < 9
 
 
-def test_grey_cmyk_palette_and_deep_images_look_as_in_a_viewer():
+def test_grey_cmyk_palette_and_high_bit_depth_images_look_as_in_a_viewer():
     grey = ImageOps.grayscale(IMAGE)
     deep = np.asarray(grey).astype(np.uint16) * 257
     assert distance(encoded(grey), grey) < 3

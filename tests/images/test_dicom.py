@@ -1,7 +1,9 @@
 import io
 import subprocess
 import sys
+from functools import partial
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
@@ -65,17 +67,84 @@ def test_a_lookup_table_stands_for_a_window():
 
 
 @pytest.mark.parametrize("no_window", [{}, {"WindowCenter": 0, "WindowWidth": 0}])
-def test_without_a_window_it_is_a_deep_image_in_its_own_units(no_window):
+def test_without_a_window_it_is_a_high_bit_depth_image_in_its_own_units(no_window):
     data = dicom(STORED, **RESCALE, **no_window)
     assert (shown(data, Decoding((-100, 155))) == rgb(GREY)).all()
+
+
+RAMP = np.tile(np.arange(4096, dtype=np.uint16), (4, 1))
+
+
+def is_the_ramp(data):
+    return abs(shown(data, Decoding()).astype(int) - rgb(RAMP // 16)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("sequence", "bits", "entries"),
+    [
+        ("VOILUTSequence", 16, RAMP[0]),
+        ("VOILUTSequence", 16, 16 * RAMP[0]),
+        ("VOILUTSequence", 8, RAMP[0] // 16),
+        ("VOILUTSequence", 8, np.uint8(RAMP[0] // 16)),
+        ("ModalityLUTSequence", 12, RAMP[0]),
+    ],
+)
+def test_a_lookup_table_is_read_however_its_entries_are_stored(sequence, bits, entries):
+    table = Dataset()
+    table.add_new("LUTDescriptor", "US", [4096, 0, bits])
+    table.add_new("LUTData", "OW", entries.tobytes())
+    assert is_the_ramp(dicom(RAMP, **{sequence: [table]}))
+
+
+@pytest.mark.parametrize(
+    ("bits", "kind", "factor"), [(8, "u1", 1), (8, "u2", 1), (16, "u2", 1), (16, "u2", 257)]
+)
+def test_a_palette_is_read_however_its_entries_are_stored(bits, kind, factor):
+    palette, levels = Dataset(), np.arange(256)
+    for name, entries in {"Red": levels, "Green": 255 - levels, "Blue": 0 * levels}.items():
+        prefix = f"{name}PaletteColorLookupTable"
+        palette.add_new(f"{prefix}Descriptor", "US", [256, 0, bits])
+        palette.add_new(f"{prefix}Data", "OW", (factor * entries).astype(kind).tobytes())
+    data = dicom(GREY, "PALETTE COLOR", **{element.keyword: element.value for element in palette})
+    assert (shown(data, Decoding()) == np.dstack([GREY, 255 - GREY, 0 * GREY])).all()
+    if (kind, factor) == ("u2", 1):  # As models of format 2 were trained to see it.
+        assert shown(data, Decoding(old_format=2)).max() == 1
+
+
+def test_an_empty_rescale_is_none():
+    assert is_the_ramp(dicom(RAMP, RescaleSlope=None, RescaleIntercept=None))
+
+
+JPEGS = {
+    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    uid.JPEGLosslessSV1: partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=12),
+    uid.JPEGExtended12Bit: partial(imagecodecs.jpeg8_encode, level=100, bitspersample=12),
+}
+
+
+@pytest.mark.parametrize("syntax", JPEGS)
+def test_the_jpegs_that_pillow_lacks_are_read(syntax):
+    assert is_the_ramp(dicom(RAMP, frame=bytes(JPEGS[syntax](RAMP)), syntax=syntax))
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGLSLossless, uid.JPEGLosslessSV1])
+def test_lossless_jpegs_keep_signs_and_colours(syntax):
+    signed = RAMP.astype(np.int16) - 2048
+    frame = bytes(JPEGS[syntax](signed.view(np.uint16) % 4096))
+    assert is_the_ramp(
+        dicom(signed, frame=frame, syntax=syntax, RescaleSlope=1, RescaleIntercept=2048)
+    )
+    bits = {"bitspersample": 8} if syntax == uid.JPEGLosslessSV1 else {}
+    frame = bytes(JPEGS[syntax](COLOUR, **bits))
+    assert (shown(dicom(COLOUR, "RGB", frame, syntax), Decoding()) == COLOUR).all()
 
 
 def test_monochrome1_is_inverted():
     windowed = dicom(STORED, "MONOCHROME1", **RESCALE, **WINDOW)
     for data in (windowed, dicom(GREY, "MONOCHROME1")):
         assert (shown(data, Decoding()) == rgb(255 - GREY)).all()
-    deep = dicom(4095 - STORED, "MONOCHROME1")
-    assert (shown(deep, Decoding((1000, 1510))) == rgb(GREY)).all()
+    high_depth = dicom(4095 - STORED, "MONOCHROME1")
+    assert (shown(high_depth, Decoding((1000, 1510))) == rgb(GREY)).all()
 
 
 def test_colour():
@@ -85,7 +154,7 @@ def test_colour():
     assert abs(shown(data, Decoding()) - COLOUR).mean() < 3
 
 
-@pytest.mark.parametrize("syntax", [uid.JPEGLosslessSV1, uid.JPEGExtended12Bit, uid.MPEG2MPML])
+@pytest.mark.parametrize("syntax", [uid.HTJ2KLossless, uid.MPEG2MPML])
 def test_a_compression_without_a_decoder_is_named(syntax):
     with pytest.raises(PictureError, match="compression that cannot be decoded") as refusal:
         shown(dicom(STORED, frame=b"data", syntax=syntax), Decoding())

@@ -55,12 +55,12 @@ def rgb(grey):
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM", "JPEG2000"])
-def test_deep_grey_is_shown_in_the_given_range(kind):
+def test_high_bit_depth_grey_is_shown_in_the_given_range(kind):
     assert (shown(encoded(Image.fromarray(narrow(GREY)), kind), NARROW) == rgb(GREY)).all()
 
 
 @pytest.mark.parametrize("extension", [".png", ".tif", ".ppm", ".jp2"])
-def test_deep_colour_keeps_its_low_bits_and_a_cut_file_is_damaged(extension):
+def test_high_bit_depth_colour_keeps_its_low_bits_and_a_cut_file_is_damaged(extension):
     data = by_opencv(extension, narrow(COLOUR))
     assert (shown(data, NARROW) == COLOUR).all()
     with pytest.raises(PictureError, match="damaged"):
@@ -82,7 +82,7 @@ def test_a_12_bit_pgm_has_the_same_values_as_in_pillow():
     assert (shown(data, Decoding((0, 30_000))) == shown(opened, Decoding((0, 30_000)))).all()
 
 
-def test_deep_colour_is_upright_and_white_where_transparent():
+def test_high_bit_depth_colour_is_upright_and_white_where_transparent():
     alpha = np.full(GREY.shape, 65535, np.uint16)
     alpha[:10], expected = 0, COLOUR.copy()
     expected[:10] = 255
@@ -190,7 +190,7 @@ def test_the_card_keeps_the_range_of_the_training_images(trained):
     assert trained.card["levels"] == [values.min(), values.max()]
 
 
-def test_every_way_to_give_a_deep_image_uses_that_range(trained, tmp_path):
+def test_every_way_to_give_a_high_bit_depth_image_uses_that_range(trained, tmp_path):
     classifier, (black, white) = Classifier(trained / MODEL), trained.card["levels"]
     values = narrow(GREY)
     plain = ((np.float32(values) - black) * (255 / (white - black))).round().clip(0, 255)
@@ -207,7 +207,7 @@ def test_every_way_to_give_a_deep_image_uses_that_range(trained, tmp_path):
     assert f"{expected.predicted},{round(expected.confidence, 6)}" in output
 
 
-def test_an_opened_image_of_deep_colour_counts_as_its_file(trained):
+def test_an_opened_image_of_high_bit_depth_colour_counts_as_its_file(trained):
     classifier, data = Classifier(trained / MODEL), by_opencv(".png", narrow(COLOUR))
     opened = Image.open(io.BytesIO(data))
     assert classifier.predict(opened) == classifier.predict(data)

@@ -70,7 +70,7 @@ def test_an_image_without_pixels_is_refused(classifier, size):
             classifier.predict(given)
 
 
-def test_a_model_of_format_1_sees_deep_images_as_it_was_trained_to(classifier):
+def test_a_model_of_format_1_sees_high_bit_depth_images_as_it_was_trained_to(classifier):
     deep = Image.fromarray(narrow(GREY))
     expected = classifier.predict(np.uint8(np.round(narrow(GREY) / 257)))
     assert classifier.predict([deep, encoded(deep, "PNG"), deep.convert("I")]) == [expected] * 3

@@ -14,11 +14,10 @@ import typer
 from PIL import Image
 
 from scenepipe.cli.model_commands import Format, predict
+from scenepipe.core.errors import PictureError
 from scenepipe.inference.video import sampled_frames
 from tests.drawing import write, zipped
 from tests.first_release import FIXTURES
-
-pytestmark = pytest.mark.slow
 
 MODEL, IMAGES = FIXTURES / "frozen/model.onnx", FIXTURES / "images"
 SHOWN = ["disc", "square", "triangle"]
@@ -123,3 +122,24 @@ def test_damaged_videos_are_reported_plainly_and_the_rest_go_on(photos):
         ["Error", f"./{name}"] for name in ("cut.avi", "empty.mp4", "headless.mp4")
     ]
     assert "cut short" in lines[0]
+
+
+def times(data):
+    return [time for time, _ in sampled_frames(io.BytesIO(data), 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds"), [("trimmed.mp4", 4), ("long_sound.mkv", 3), ("b_frames.avi", 5)]
+)
+def test_a_sound_video_is_whole_whatever_length_its_header_gives(name, seconds):
+    assert times((Path(__file__).parent / "videos" / name).read_bytes()) == list(range(seconds))
+
+
+def test_a_cut_matroska_file_and_an_mp4_of_zeros_from_its_middle_are_still_reported(photos):
+    whole = film(photos / "a.mkv", "XVID", seconds=2).read_bytes()
+    with pytest.raises(PictureError, match="cut short"):
+        times(whole[: len(whole) // 2])
+    whole = film(photos / "a.mp4", seconds=2).read_bytes()
+    end = whole.index(b"moov") - 4
+    with pytest.raises(PictureError, match="damaged"):
+        times(whole[: end // 2].ljust(end, b"\0") + whole[end:])
