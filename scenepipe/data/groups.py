@@ -106,8 +106,8 @@ def predicts_labels(
         return False
     alike = sum(n * (n - 1) / (sizes[value] - 1) for (value, _), n in counts.items() if n > 1)
     excess = alike / sum(size for size in sizes.values() if size > 1) - chance
-    # Among a few coarser groups that cannot be shown, and doubt keeps images together.
-    is_sure = bool(finer) or excess >= MIN_Z * math.sqrt(chance * (1 - chance) / repeats)
+    # Groups are fewer than images and show less, and doubt keeps images together.
+    is_sure = excess >= (MIN_Z / 2 if finer else MIN_Z) * math.sqrt(chance * (1 - chance) / repeats)
     return is_sure and excess >= MIN_KAPPA * (1 - chance)
 
 
@@ -147,10 +147,11 @@ def _by_evidence(candidates: list[Candidate], manifest: Manifest) -> list[Candid
 
 def _can_split(values: Values, labels: Mapping[str, Labels]) -> bool:
     """Whether a typical class has a group for each split. A class's other name has not."""
-    of_class = defaultdict(set)
+    of_class: dict[str, set[str]] = defaultdict(set)
     for path, own in labels.items():
         for name in own:
-            of_class[name].add(values.get(path, path))
+            if len(groups := of_class[name]) < MIN_PER_CLASS:
+                groups.add(values.get(path, path))
     sizes = [len(groups) for groups in of_class.values()] or [len(set(values.values()))]
     return median_low(sizes) >= MIN_PER_CLASS
 
@@ -242,12 +243,17 @@ def _subfolders(images: list[str], manifest: Manifest) -> list[Candidate]:
         start = next((each for each in parents if f"{folder}/".startswith(each)), None)
         return folder.split("/") if start is None else folder[len(start) :].split("/")[1:]
 
-    names = {folder: below_class(folder) for folder in set(map(parent, images)) if folder}
+    folders = list(map(parent, images))
+    names = {folder: below_class(folder) for folder in set(folders) if folder}
     levels = []
     for level in range(min(8, max(map(len, names.values()), default=0))):
         own = {folder: each[level] for folder, each in names.items() if each[level:]}
-        if len(own) > 1:
-            values = {path: own[parent(path)] for path in images if parent(path) in own}
+        if len(set(own.values())) > 1:
+            values = {
+                path: own[folder]
+                for path, folder in zip(images, folders, strict=True)
+                if folder in own
+            }
             above = {f: f.rsplit("/", len(names[f]) - level)[0] for f in own}
             levels.append(_scoped(f"sub-folder {level + 1}", values, above, manifest))
     # The same people may occur in every class, and then predict no label.
@@ -273,7 +279,7 @@ def _file_names(images: list[str], manifest: Manifest) -> Iterator[Candidate]:
 
 def _scoped(name: str, values: Values, folders: Values, manifest: Manifest) -> Candidate:
     """Bare numbers that start again in each class folder are different groups."""
-    restart = all(map(str.isdigit, values.values())) and manifest.class_parents
+    restart = manifest.class_parents and all(map(str.isdigit, values.values()))
     if restart and not predicts_labels(values, manifest.labels):
         values = {path: f"{folders[parent(path)]}/{value}" for path, value in values.items()}
     return Candidate(name, values)

@@ -67,8 +67,9 @@ class PathMatcher:
     ) -> list[str]:
         if base + typed in self._paths:
             return [base + typed]
-        path = unescape(typed).replace("\\", "/")
-        if (plain := posixpath.normpath(base + path)) in self._paths:
+        if base + (path := unescape(typed).replace("\\", "/")) in self._paths:
+            return [base + path]
+        if "./" in path and (plain := posixpath.normpath(base + path)) in self._paths:
             return [plain]
         folder, _, name = path.rpartition("/")
         if (name := _folded(name)) in self._by_name:

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from scenepipe.core.errors import ScenepipeError
+from scenepipe.images.source import open_source
 from tests.drawing import blotches, encoded, write
 from tests.labels.listed import answers, lines_to_paste, manifest_of, places
 from tests.labels.test_label_tables import CLASSES, FLAT, ROWS, table
@@ -142,6 +143,22 @@ def test_masks_stop_the_stage_until_they_are_excluded_or_confirmed(project, phot
         assert len(project.placed()) == count
 
 
+def test_a_repository_s_own_folders_are_questioned():
+    images = [*IN_FOLDERS, "docs/cover.jpg"]
+    assert answers(images, {}) == [{"exclude": ["/docs"]}, {"labels": "folders"}]
+    assert manifest_of(images, {}, exclude=["docs"]).training_classes() == set(CLASSES)
+
+
+def test_a_file_called_split_is_not_passed_over():
+    assert answers(IN_FOLDERS, {"split.txt": "1 0\n2 1\n"}) == [{"exclude": ["/split.txt"]}]
+
+
+@pytest.mark.parametrize("name", ["train.csv", "test.csv"])
+def test_the_name_of_the_only_table_of_labels_is_no_split(name):
+    tables = {name: table("file,label", "p{n},{c}"), "val.txt": table("", "p{n}", ROWS[9:])}
+    assert list(manifest_of(FLAT, tables).labels_in("train")) == FLAT[:9]
+
+
 def test_a_class_called_mask_holds_no_masks(project, photos):
     for n, _ in ROWS:
         write(photos, f"{('mask', 'face')[n % 2]}/{n // 2}.jpg")
@@ -219,3 +236,9 @@ def test_arrays_and_pixel_tables_are_named_as_such(project, photos, name, found,
     project.set(data__source=str(photos / name if is_source else photos))
     with pytest.raises(ScenepipeError, match=f"{found}.*Save each image"):
         project.placed()
+
+
+def test_a_parquet_file_beside_images_is_no_source(photos):
+    write(photos, "1.jpg")
+    write(photos, "scores.parquet", b"")
+    assert "1.jpg" in open_source(photos).files

@@ -6,14 +6,14 @@ import posixpath
 import re
 import shlex
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch, translate
 from pathlib import Path
 
 from scenepipe.core import paths
-from scenepipe.core.errors import ScenepipeError, some
+from scenepipe.core.errors import ScenepipeError, printable, some
 from scenepipe.data.labels.matching import ImageIndex
 from scenepipe.data.labels.parsing import sample
 from scenepipe.data.labels.split_names import split_mentioned, without_split
@@ -32,7 +32,7 @@ NOTES = re.compile(
     re.IGNORECASE,
 )
 LIKELY_LABELS = re.compile(
-    r"\.(?:[ct]sv|jsonl|xlsx?|ods|parquet|mat)$|label|annot|truth|split", re.IGNORECASE
+    r"\.(?:[ct]sv|jsonl|xlsx?|ods|parquet|mat)$|label|annot|truth", re.IGNORECASE
 )
 WORD = re.compile(r"[\w.()-]+")
 FEW = 20  # More files than this that are each named after an image are sidecars, not tables.
@@ -45,18 +45,22 @@ def exclusion(reading: Reading, files: Iterable[str], comment: str = "") -> str:
     return choice("exclude", [*reading.exclude, *patterns], comment)
 
 
-def matcher_of(patterns: Iterable[str]) -> Callable[[str], bool]:
+def fitting(pattern: str, files: Iterable[str]) -> set[str]:
     """A pattern fits a file or a folder at any depth, or from the top if it starts with a slash."""
-    whole = [f"{'' if each[0] == '/' else '*/'}{each.rstrip('/')}/*" for each in patterns]
-    expression = re.compile("|".join(map(translate, whole)))
-    return lambda path: bool(whole and expression.match(f"/{path}/"))
+    start = "" if pattern.startswith("/") else "*/"
+    fits = re.compile(translate(f"{start}{pattern.removeprefix('./').rstrip('/')}/*")).match
+    return {path for path in files if fits(f"/{path}/")}
 
 
-def without_excluded(files: list[str], patterns: tuple[str, ...]) -> list[str]:
-    """A pattern that starts with `!` keeps files."""
-    is_excluded = matcher_of(each for each in patterns if not each.startswith("!"))
-    is_kept = matcher_of(each[1:] for each in patterns if each.startswith("!") and each[1:])
-    return [path for path in files if not is_excluded(path) or is_kept(path)]
+def without_excluded(files: list[str], patterns: Iterable[str]) -> list[str]:
+    """As in .gitignore, a pattern that starts with `!` keeps files, and the last one wins."""
+    excluded: set[str] = set()
+    for pattern in patterns:
+        if pattern.startswith("!"):
+            excluded -= fitting(pattern[1:], excluded)
+        else:
+            excluded |= fitting(pattern, files)
+    return [path for path in files if path not in excluded]
 
 
 class OtherFiles:
@@ -107,6 +111,8 @@ class OtherFiles:
         name, data = posixpath.basename(path), b""
         is_meant = is_declared or name.lower() == "labels.csv"
         reason = f"{path} is in a format that is not read."
+        if name.endswith(".parquet"):
+            reason += " If it holds the images, give it or its folder as data.source."
         try:
             data = self.read(path)
             if is_meant or TABLE.search(name):
@@ -125,8 +131,9 @@ class OtherFiles:
                 raise
             reason = str(error)
         if is_declared:
-            raise ScenepipeError(reason)
-        if self._names_the_images(data):
+            raise ScenepipeError(printable(reason))
+        # A list of numbers, as CUB's train_test_split.txt is, may name the images indirectly.
+        if "split" in name.lower() or self._names_the_images(data):
             self.unread[path] = reason
         elif LIKELY_LABELS.search(name) or split_mentioned(name) or path in self._outside:
             self.unmatched[path] = reason

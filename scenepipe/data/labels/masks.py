@@ -1,49 +1,54 @@
 """Stops at segmentation masks, which would otherwise be taken for images of a class."""
 
 import glob
-import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from scenepipe.data.inspection import FINGERPRINT_SIDE
-from scenepipe.data.labels.files import matcher_of
+from scenepipe.data.labels.files import fitting
 from scenepipe.data.labels.parsing import sample
 from scenepipe.data.manifest import QuestionError, choice
-from scenepipe.data.names import parent, stem
+from scenepipe.data.names import parent
 from scenepipe.data.params import Reading
 
 MASK_FOLDER = re.compile(r"mask|seg(?!_)|ground.?truth|\bgt|_gt|label(?!l?ed)|annot|trimap", re.I)
-SUFFIX = re.compile(r"(.*?[^\W_]\)?)([-_. ]+[^\W\d_]\D*(?:_\d)?)")  # As in 17_mask and 17_mask_1.
+# What follows the shared start in 17.jpg, 17_mask.png and 17_mask_1.png.
+ENDING = re.compile(r"(?:[-_ ](?:[^\W\d_]+|mask_\d))?\.\w+$")
+MAX_KINDS = 6  # Of files for one photo.
 # A mask is mostly flat, and flatter than its photo, even if that has a black background.
 MIN_FLAT, MIN_FLATTER = 0.5, 0.2
+MIN_SHARE = 0.02  # Of the images. A rarer ending is chance, unless it says mask.
 SAMPLE = 20  # Pairs to look at, for each way of naming.
 
 
 def refuse_masks(images: list[str], fingerprint: Callable[[str], bytes], reading: Reading) -> None:
-    """A mask is named after a photo, and is made of a few flat areas."""
-    is_confirmed = matcher_of(each[1:] for each in reading.exclude if re.match("!.", each))
-    pairs = _named_after_others(images, is_confirmed)
+    """A mask has a few flat areas, and is named after a photo or lies in a folder of masks."""
+    kept = (fitting(each[1:], images) for each in reading.exclude if each.startswith("!"))
+    confirmed = set().union(*kept)
+    flatness = cache(lambda path: _flatness(fingerprint(path)))
 
-    def is_mask(path: str, photo: str) -> bool:
-        flat = _flatness(fingerprint(path))
-        return flat >= MIN_FLAT and flat >= _flatness(fingerprint(photo)) + MIN_FLATTER
+    def is_mask(path: str, photos: list[str]) -> bool:
+        return flatness(path) >= max(MIN_FLAT, min(map(flatness, photos)) + MIN_FLATTER)
 
     patterns: list[str] = []
-    masks: dict[str, str] = {}
-    for pattern, photos in pairs.items():
-        seen = [is_mask(*pair) for pair in sample(list(photos.items()), SAMPLE)]
-        if len(photos) > 1 and sum(seen) > len(seen) / 2:
-            fitting = set(filter(matcher_of([pattern]), images))
-            is_exact = all(_flatness(fingerprint(p)) >= MIN_FLAT for p in fitting - photos.keys())
-            patterns += [pattern] if is_exact else [f"/{glob.escape(path)}" for path in photos]
-            masks |= photos
+    masks: list[str] = []
+    for pattern, photos in _possible_masks(images).items():
+        paths = [path for path in photos if path not in confirmed]
+        if len(paths) < (2 if "mask" in pattern else max(2, MIN_SHARE * len(images))):
+            continue
+        seen = [is_mask(path, photos[path]) for path in sample(paths, SAMPLE)]
+        if sum(seen) > len(seen) / 2:
+            also_fitting = fitting(pattern, images).difference(paths)
+            is_exact = all(flatness(path) >= MIN_FLAT for path in also_fitting)
+            patterns += [pattern] if is_exact else [f"/{glob.escape(path)}" for path in paths]
+            masks += paths
     if masks:
-        path, photo = min(masks.items())
         raise QuestionError(
-            f"{len(masks):,} images look like masks of others, as {path} does of {photo}",
+            f"{len(masks):,} images look like masks of others, such as {masks[0]}",
             [
                 choice("exclude", [*reading.exclude, *patterns], "leave them out"),
                 choice("exclude", [*reading.exclude, *(f"!{p}" for p in patterns)], "use them"),
@@ -51,36 +56,28 @@ def refuse_masks(images: list[str], fingerprint: Callable[[str], bytes], reading
         )
 
 
-def _named_after_others(
-    images: list[str], is_confirmed: Callable[[str], bool]
-) -> dict[str, dict[str, str]]:
-    """For each pattern of names that masks could have, the photo that each is named after."""
-    by_stem = defaultdict(list)
-    for path in images:
-        by_stem[stem(posixpath.basename(path))].append(path)
-    folders = {
+def _possible_masks(images: list[str]) -> dict[str, dict[str, list[str]]]:
+    """For each pattern of names that masks could have, the images that each could belong to."""
+    mask_folders = {
         folder: next(filter(MASK_FOLDER.search, folder.split("/")[::-1]), "")
         for folder in set(map(parent, images))
     }
-    pairs: dict[str, dict[str, str]] = defaultdict(dict)
-    for name, paths in by_stem.items():
-        match = SUFFIX.fullmatch(name)
-        base, suffix = match.groups() if match and match[1] in by_stem else (name, "")
-        # By folder, since a thousand classes may each have a 1.jpg.
-        photos = defaultdict(list)
-        for photo in by_stem[base] if suffix or paths[1:] else ():
-            photos[parent(photo)].append(photo)
-        outside = [own[0] for folder, own in photos.items() if not folders[folder]]
-        for path in paths if photos else ():
-            folder = parent(path)
-            if is_confirmed(path):
-                continue
-            if folders[folder] and outside:
-                pairs[f"{glob.escape(folders[folder])}/"][path] = outside[0]
-            elif beside := [photo for photo in photos.get(folder, ()) if photo != path]:
-                ending = suffix + posixpath.splitext(path)[1]
-                pairs[f"*{glob.escape(ending)}"][path] = beside[0]
-    return pairs
+    some_images = sample(images, 100)
+    outside = {
+        name: [path for path in some_images if mask_folders[parent(path)] != name][::10]
+        for name in set(mask_folders.values())
+    }
+    found: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    by_base = defaultdict(list)
+    for path in images:
+        if (name := mask_folders[parent(path)]) and outside[name]:
+            found[f"{glob.escape(name)}/"][path] = outside[name]
+        else:
+            by_base[ENDING.sub("", path)].append(path)
+    for base, paths in by_base.items():
+        for path in paths if 1 < len(paths) <= MAX_KINDS else ():
+            found[f"*{glob.escape(path[len(base) :])}"][path] = [p for p in paths if p != path]
+    return found
 
 
 def _flatness(fingerprint: bytes) -> float:

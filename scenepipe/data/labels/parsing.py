@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 from scenepipe.core.errors import ScenepipeError
@@ -42,7 +42,7 @@ def parse(text: str, file_name: str, hits: Hits) -> Cells | None:
     return _under_header(rows, hits) if rows else None
 
 
-def _delimited_rows(text: str, file_name: str, hits: Hits) -> list[Row]:
+def _delimited_rows(text: str, file_name: str, hits: Hits) -> Iterator[Row] | None:
     """Cut at the first delimiter that divides most lines, and leaves the images' names whole."""
     lines = [line.strip(" ") for line in sample(text.splitlines()) if line.strip()]
     cuts = {mark: [split_line(line, mark) for line in lines] for mark in f"{DELIMITERS} "}
@@ -50,7 +50,7 @@ def _delimited_rows(text: str, file_name: str, hits: Hits) -> list[Row]:
     fitting = [mark for mark, count in counts.items() if count >= 0.8 * max(1, *counts.values())]
     dividing = [mark for mark in fitting if sum(mark in line for line in lines) > len(lines) / 2]
     if fitting and (dividing[:1] != [" "] or not _is_ragged(cuts[" "], hits)):
-        return list(read_rows(text, (dividing or fitting)[0], file_name))
+        return read_rows(text, (dividing or fitting)[0], file_name)
 
     # Labels or names hold spaces, so cut each line only at its first or its last space.
     def fit(cut: Callable[..., list[str]]) -> int:
@@ -58,7 +58,7 @@ def _delimited_rows(text: str, file_name: str, hits: Hits) -> list[Row]:
 
     cut = max(str.split, str.rsplit, key=fit)
     numbered = enumerate(map(str.strip, text.splitlines()), 1)
-    return [Row(at, cut(line, maxsplit=1)) for at, line in numbered if line] if fit(cut) else []
+    return (Row(at, cut(line, maxsplit=1)) for at, line in numbered if line) if fit(cut) else None
 
 
 def _hits_by_column(rows: list[list[str]], hits: Hits) -> list[int]:
@@ -69,23 +69,22 @@ def _is_ragged(rows: list[list[str]], hits: Hits) -> bool:
     return len({len(row) for row in rows if len(row) > 1 and hits(outer(row))}) > 1
 
 
-def _under_header(rows: list[Row], hits: Hits) -> Cells:
+def _under_header(rows: Iterator[Row], hits: Hits) -> Cells:
     """Without titles, comments, and the repeats of the header that joining two files leaves."""
-    start, header = _header(rows[:TOP], hits)
-    rows = [
-        row
-        for row in rows[start:]
-        if row.cells != header and (not row.cells[0].startswith("#") or hits(row.cells[:1]))
-    ]
-    columns = list(zip_longest(*(row.cells for row in rows), fillvalue=""))
-    if len(header) == len(columns) - 1 and _lacks_first_name(header, rows):
+    top = list(islice(rows, TOP))
+    start, header = _header(top, hits)
+    lines, table = [], []
+    for line, cells in chain(top[start:], rows):
+        if cells != header and (not cells[0].startswith("#") or hits(cells[:1])):
+            lines.append(line)
+            table.append(tuple(cells))  # The garbage collector skips a million tuples, not lists.
+    if _lacks_first_name(header, table[:TOP]):
         header = ["", *header]
-    names = _column_names(header or [""] * len(columns))
+    names = _column_names(header or [""] * max(map(len, table), default=0))
+    columns = [[row[at] if at < len(row) else "" for row in table] for at in range(len(names))]
+    overlong = [line for line, row in zip(lines, table, strict=True) if len(row) > len(names)]
     problem = "more cells than the header has; put quotes around the value"
-    overlong = [row.line for row in rows if len(row.cells) > len(names)]
-    blank = [("",) * len(rows)] * (len(names) - len(columns))
-    named = dict(zip(names, columns + blank, strict=False))
-    return Cells(dict(named), [row.line for row in rows], dict.fromkeys(overlong, problem))
+    return Cells(dict(zip(names, columns, strict=True)), lines, dict.fromkeys(overlong, problem))
 
 
 def _header(top: list[Row], hits: Hits) -> tuple[int, list[str]]:
@@ -117,9 +116,9 @@ def _is_no_header(name: str) -> bool:
     return named_like_an_image(name) or bool(re.search(r"^# |\d", name))
 
 
-def _lacks_first_name(header: list[str], rows: list[Row]) -> bool:
+def _lacks_first_name(header: list[str], rows: list[tuple[str, ...]]) -> bool:
     """CelebA's header, and those that R writes, have no name for the first column."""
-    is_short = all(len(row.cells) > len(header) for row in rows[:TOP])
+    is_short = set(map(len, rows)) == {len(header) + 1}
     return len(header) > 1 and is_short and not headers.is_called(header[0], headers.PATH)
 
 

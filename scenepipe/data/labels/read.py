@@ -21,8 +21,10 @@ from scenepipe.data.params import AUTO, FOLDERS, NAMES, NONE, Reading
 from scenepipe.images.source import Source, array_advice
 
 MAX_LOOSE = 0.05  # The share of the images that may lie beside the classes, as a cover does.
+HOLDS_THE_DATA = re.compile(r"images|imgs|data(?:set)?", re.IGNORECASE)
+ILLUSTRATIONS = re.compile(r"docs|assets|examples|figures", re.IGNORECASE)
 SIDECAR_LABEL = re.compile(rb'<object>\s*<name>([^<]+)<|"label"\s*:\s*"([^"]+)"')  # VOC, LabelMe
-TO_CSV = 'To use it, save it as "CSV UTF-8", with a row for each image'
+TO_CSV = "To be used, it must be a CSV file with a row for each image"
 
 
 def read_manifest(
@@ -49,9 +51,7 @@ def read_manifest(
     if manifest.missing:
         manifest.notices.append(f"{len(manifest.missing):,} rows name no image and are left out.")
     if unused := [*files.unread, *files.unmatched]:
-        manifest.notices.append(
-            f"Not used, as no column there names the images: {some(unused, 3)}."
-        )
+        manifest.notices.append(f"No labels or split were read from {some(unused, 3)}.")
     return manifest
 
 
@@ -84,7 +84,7 @@ def _read_labels(
         found = _as_declared(files, files.declared or tables, reading)
     if reading.labels == AUTO and files.unread:
         raise QuestionError(
-            f"{some(files.unread, 3)} names the images, and may give their labels or split. "
+            f"{some(files.unread, 3)} may give the images' labels or split. "
             f"{next(iter(files.unread.values()))} {TO_CSV}",
             [exclusion(reading, files.unread, "go on without it")],
         )
@@ -118,8 +118,9 @@ def _by_evidence(
         except ScenepipeError as error:
             failure = error
     if folders and len(folders.training_classes()) > 1:
-        _check_sidecars(folders, files)
         add_to_folders(folders, tables)
+        _check_class_names(folders, reading)
+        _check_sidecars(folders, files)
         return folders
     if found := _from_tables(files, tables, reading):
         return found
@@ -152,6 +153,18 @@ def _from_tables(files: OtherFiles, tables: list[Table], reading: Reading) -> Ma
     if found := read_tables(tables, reading):
         found.splits = dict(files.index.splits)
     return found
+
+
+def _check_class_names(folders: Manifest, reading: Reading) -> None:
+    """A repository's `images` beside its `docs` looks just like two class folders."""
+    classes = folders.training_classes()
+    holders = set(filter(HOLDS_THE_DATA.fullmatch, classes))
+    if others := classes - holders if holders else set(filter(ILLUSTRATIONS.fullmatch, classes)):
+        places = [folders.class_parents[0] + name for name in sorted(others)]
+        raise QuestionError(
+            f"The folders {some(sorted(classes))} may not all be classes",
+            [exclusion(reading, places), choice("labels", FOLDERS, "they are")],
+        )
 
 
 def _check_sidecars(folders: Manifest, files: OtherFiles) -> None:
@@ -197,13 +210,11 @@ def _in_one_folder(source: Source, images: list[str], reading: Reading) -> Manif
 
 def _drop_unlabelled(manifest: Manifest) -> None:
     """A row without a label shows none only in a multi-label split in which others have some."""
-    filled = {manifest.split_of(path) for path, own in manifest.labels.items() if own}
-    filled.discard(SplitName.UNLABELLED)
-    is_multi = manifest.task == TaskName.MULTI
-    manifest.labels = {
-        path: own
-        for path, own in manifest.labels.items()
-        if (own or is_multi) and manifest.split_of(path) in filled
-    }
+    labels, splits = manifest.labels, manifest.splits
+    filled = {splits.get(path, SplitName.TRAIN) for path, own in labels.items() if own}
+    may_be_empty = filled if manifest.task == TaskName.MULTI else set()
+    empty = [p for p, own in labels.items() if not own and manifest.split_of(p) not in may_be_empty]
+    for path in {*empty, *(p for p, split in splits.items() if split == SplitName.UNLABELLED)}:
+        labels.pop(path, None)
     if SplitName.TRAIN not in filled and not manifest.class_parents:
         manifest.splits = {}  # The only labels are in, say, test.csv.

@@ -120,6 +120,7 @@ def _precedence(table: Table) -> tuple[int, ...]:
 
 
 def _has_columns(table: Table, columns: LabelColumns, main: Table) -> bool:
+    """Whether a table writes its labels as the main one does."""
     is_by_position = columns[0].isdigit()
     if is_by_position and table.columns.keys() != main.columns.keys():
         return False

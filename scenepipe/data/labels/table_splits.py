@@ -21,6 +21,9 @@ def add_splits(manifest: Manifest, tables: list[Table], reading: Reading) -> Non
     if is_declared and not any(table.split_column for table in tables):
         raise no_such_column("split_column", reading.split_column, tables)
     by_name = {AUTO: tables, NONE: labelling}.get(reading.split_column, [])
+    if len(labelling) == 1 and not manifest.class_parents and not _is_a_contest(labelling, tables):
+        # The only table of labels is no part of a split, whatever it is called.
+        by_name = [table for table in by_name if table not in labelling]
     givers = [each for each in tables if each.split_column or (each.split and each in by_name)]
     listed: dict[str, SplitName] = {}
     twice = 0
@@ -41,6 +44,11 @@ def add_splits(manifest: Manifest, tables: list[Table], reading: Reading) -> Non
         manifest.notices.append(
             f"{twice:,} images are in two splits, and stay in the held-out one."
         )
+
+
+def _is_a_contest(labelling: list[Table], tables: list[Table]) -> bool:
+    """Its test.csv may reuse the numbers of train.csv, and must not take those images."""
+    return labelling[0].split == SplitName.TRAIN and any(t.split == SplitName.TEST for t in tables)
 
 
 def _splits_of(table: Table, is_declared: bool) -> dict[str, SplitName]:
