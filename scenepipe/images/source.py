@@ -281,16 +281,22 @@ def _reopened(location: Path, zip_encoding: str | None, _opening: uuid.UUID) -> 
 
 
 def _parquet_shards(path: Path) -> list[Path]:
-    """None where there are many other files: a Parquet file among images is only their table."""
+    """None in a folder with images or many other files: a Parquet file is only a table there."""
     if not path.is_dir():
         return [path] if path.suffix == ".parquet" and path.is_file() else []
-    shards, others = [], 0
+    shards, others = [], []
     for name in Folder(path).walk():
         if name.endswith(".parquet"):
             shards.append(path / name)
-        elif (others := others + (not name.endswith("/"))) > MAX_FILES_BESIDE_PARQUET:
+        elif not name.endswith("/"):
+            others.append(name)
+        if len(others) > MAX_FILES_BESIDE_PARQUET:
             return []
-    return shards
+    if not shards:
+        return []
+    from scenepipe.images.decoding import named_like_an_image  # Short stages need no decoder.
+
+    return [] if any(map(named_like_an_image, others)) else shards
 
 
 def array_advice(name: str) -> str:
