@@ -28,7 +28,7 @@ def ensemble_for(root: Path, collection: Collection, cache: Cache) -> Ensemble:
         raise ScenepipeError("model.name is simple_cnn, which has no pretrained features.")
     device = choose_device(load_params(root, "device", DeviceParam))
     job = Job(collection.source, cache, World(), device)
-    weights = find_weights(model.names, model.weights)
+    weights = find_weights(model.names, str(root / model.weights))
     sample = [ImageRecord(p.file_path, p.sha256) for p in collection.images[:ERROR_IMAGES]]
 
     def ensemble(preprocess: Preprocessing, features: str, precisions: Sequence[str]) -> Ensemble:
@@ -40,7 +40,7 @@ def ensemble_for(root: Path, collection: Collection, cache: Cache) -> Ensemble:
         return Ensemble(members, features)
 
     def at(size: int) -> Ensemble:
-        """Middle blocks do not help a few labels, so the last layer will do."""
+        """Intermediate features do not help a few labels, so the last layer will do."""
         preprocess = Preprocessing(size, model.resize, "bicubic", collection.decoding)
         return ensemble(preprocess, "last", [model.precision] * len(weights))
 

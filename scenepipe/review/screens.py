@@ -39,6 +39,7 @@ def overview(session: Session) -> Json:
         "exclusive": now.exclusive,
         "whole": collection.whole,
         "has_run": views.has_run(now),
+        "audit_notice": views.audit_notice(session.root),
         "classes": [
             {"name": name, "count": count} for name, count in session.class_sizes().items()
         ],

@@ -7,6 +7,7 @@ as they were.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -132,6 +133,13 @@ def suspects(now: Snapshot) -> list[Part]:
 def ranked(now: Snapshot) -> list[Part]:
     """The rest of the audit's ranking."""
     return _audited(now, (each for each in _read(now, paths.SUSPECTS) if not each.suspect))
+
+
+def audit_notice(root: Path) -> str:
+    """Why the audit could not tell which labels are suspect, if so."""
+    with suppress(OSError, ValueError):
+        return paths.AUDIT.read(root).notice
+    return ""
 
 
 def _audited(now: Snapshot, records: Iterable[Any]) -> list[Part]:

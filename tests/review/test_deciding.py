@@ -1,5 +1,7 @@
 """The review page's decisions: saved whole, undone, and merged with edits by hand."""
 
+import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -208,6 +210,27 @@ def test_a_file_that_is_put_back_is_restored_with_its_marks_and_classes(page):
     page.file.write_bytes(older)
     assert len(page.session.corrections.restore()) == 2
     assert (page.state, page.session.problems()) == (wanted, [])
+
+
+STAGE = """
+import shutil, time
+shutil.copy("corrections.csv", "read.csv")
+time.sleep(1)
+"""
+
+
+@pytest.mark.slow
+def test_a_decision_made_while_a_stage_reads_the_file_is_not_taken_for_applied(project):
+    stage = {"cmd": "python stage.py", "deps": ["corrections.csv"]}
+    (project / "stage.py").write_text(STAGE)
+    (project / "dvc.yaml").write_text(json.dumps({"stages": {"read": stage}}))
+    with project.start("dvc", "repro") as repro:
+        while not (project / "read.csv").exists() and repro.poll() is None:
+            time.sleep(0.02)
+        Page(project.root).do("cat/1.jpg", "exclude")
+        output = repro.communicate()[0]
+    assert repro.returncode == 0, output
+    assert "corrections.csv" in project.run("dvc", "status")
 
 
 def test_two_servers_with_several_threads_lose_nothing(page):

@@ -169,7 +169,7 @@ def test_similar_accepts_only_what_was_in_sight_and_leaves_no_cursor_on_it(start
         ready(page)
         in_sight = page.eval_on_selector_all(
             ".tile:has(.suggestion)",
-            """tiles => tiles.filter(tile => tile.getBoundingClientRect().top + 50 <
+            """tiles => tiles.filter(tile => tile.getBoundingClientRect().bottom - 15 <
                 document.querySelector("footer").offsetTop).map(tile => tile.title)""",
         )
         before = in_file(started)

@@ -1,6 +1,7 @@
 """A project's corrections.csv: the split stage reads it, and the commands and the page edit it."""
 
 import threading
+import time
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, bad_rows, printable, some
-from scenepipe.core.files import write_bytes
+from scenepipe.core.files import read_json, write_bytes
 from scenepipe.core.records import ImageRecord, TaskName, in_words
 from scenepipe.data.corrections.backup import Backup, Event, overwritten_versions
 from scenepipe.data.corrections.decisions import (
@@ -20,6 +21,8 @@ from scenepipe.data.corrections.decisions import (
 )
 from scenepipe.data.corrections.table import CorrectionTable
 from scenepipe.data.user_tables import typed_text
+
+PATIENCE = 10  # Seconds to wait for a stage that is reading the file.
 
 
 class UnavailableError(ScenepipeError):
@@ -135,8 +138,29 @@ class CorrectionsFile:
         # Excel on Windows reads UTF-8 only after a byte-order mark.
         marked = before.startswith(BOM_UTF8) or (before.isascii() and not text.isascii())
         data = text.encode("utf-8-sig" if marked else "utf-8")
+        _wait_for_dvc(self._root)
         write_bytes((self._root / paths.CORRECTIONS).resolve(), data)
         return data
+
+
+def _wait_for_dvc(root: Path) -> None:
+    """DVC hashes a dependency after its stage has run, so an edit meanwhile would seem applied."""
+    deadline = time.monotonic() + PATIENCE
+    while _dvc_is_reading(root.resolve()):
+        if time.monotonic() > deadline:
+            raise UnavailableError(f"A stage of DVC is reading {paths.CORRECTIONS}. Let it end.")
+        time.sleep(0.1)
+
+
+def _dvc_is_reading(root: Path) -> bool:
+    import psutil
+
+    for folder in (root, *root.parents):
+        with suppress(OSError, ValueError):  # There is no such lock, or DVC is writing it.
+            readers = read_json(folder / ".dvc/tmp/rwlock").get("read", {})
+            ours = readers.get(str(root / paths.CORRECTIONS), [])
+            return any(psutil.pid_exists(reader["pid"]) for reader in ours)
+    return False
 
 
 def _parsed(data: bytes, index: ImageIndex) -> CorrectionTable:

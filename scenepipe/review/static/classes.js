@@ -111,13 +111,15 @@ search.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-let [digits, timer] = ["", 0]; // Pressed, but not yet known to be keys and not text.
+let digits = ""; // Pressed, but not yet known to be keys and not text.
+let tooEarly = false; // The first of them came before the screen could be seen.
+let timer = 0;
 
 /** The waiting digits were keys. */
 function applyDigits() {
   const [pressed, keyed] = [digits, keys()];
   digits = "";
-  for (const digit of pressed) if (keyed.has(digit)) give(keyed.get(digit));
+  for (const digit of tooEarly ? "" : pressed) if (keyed.has(digit)) give(keyed.get(digit));
   if (pressed) update();
 }
 
@@ -125,7 +127,8 @@ function applyDigits() {
 export function takesKey(key) {
   clearTimeout(timer);
   if (keys().has(key)) {
-    if (canDecide()) digits += key;
+    if (!digits) tooEarly = !canDecide();
+    digits += key;
     timer = setTimeout(applyDigits, TYPING_GAP);
   } else if ((digits ? /^[^=[\]?]$/u : /^[\p{L}\d]$/u).test(key) || key === "Process") {
     [search.value, digits] = [search.value + digits, ""];

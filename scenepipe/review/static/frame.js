@@ -132,7 +132,8 @@ export function drawSheet() {
   fill(find("#skipped"), files, () =>
     files.map((cells) => make("tr", {}, ...cells.map((cell) => make("td", {}, cell)))),
   );
-  const nothing = (!overview.has_run && beforeRun) || empty;
+  const cannotTell = state.view === "suspects" && overview.audit_notice;
+  const nothing = cannotTell || (!overview.has_run && beforeRun) || empty;
   const unasked = state.view === "named" && !state.part;
   find("#empty").hidden = state.loading || unasked || screen.images.length + files.length > 0;
   fill(find("#empty span"), nothing, () => withCode(nothing));

@@ -7,7 +7,7 @@ import { settle } from "./sight.js";
 import { EMPTY, fail, isDue, selectedTiles, state, update, view } from "./state.js";
 import { VIEWS } from "./views.js";
 
-const [ABOVE_GRID, BELOW_IMAGE] = [145, 58]; // Pixels.
+const [ABOVE_GRID, BELOW_IMAGE] = [136, 56]; // Pixels.
 let visits = 0; // An answer counts only if nothing else has been opened since.
 
 export const here = () => ({

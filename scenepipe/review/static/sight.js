@@ -5,7 +5,7 @@ import { find } from "./dom.js";
 import { state, update } from "./state.js";
 
 export const GLANCE = 350; // Milliseconds. Nobody acts on what has been shown for less.
-const MOSTLY = 0.75;
+const MOSTLY = 0.95; // Of a tile, so that its label is in the window too.
 const REPEATABLE_KEYS = /^(Arrow|Tab$)/;
 
 export const isSighted = (tile) => state.sighted.has(tile.id);
@@ -16,20 +16,20 @@ const observer = new IntersectionObserver(
     for (const { target, intersectionRatio } of entries) {
       target.inWindow = intersectionRatio >= MOSTLY;
     }
-    const images = entries.map((entry) => entry.target);
-    await Promise.allSettled(images.map((image) => image.decode()));
+    const tiles = entries.map((entry) => entry.target);
+    await Promise.allSettled(tiles.map((tile) => tile.querySelector("img").decode()));
     await pause(GLANCE / 2); // A tile that only scrolls past was not seen.
-    for (const image of images) if (image.inWindow) sighted.add(image.dataset.id);
+    for (const tile of tiles) if (tile.inWindow) sighted.add(tile.dataset.id);
     update();
   },
   { threshold: MOSTLY },
 );
 
-/** Starts anew with the grid's present images. */
+/** Starts anew with the grid's present tiles. */
 export function watchTiles() {
   observer.disconnect();
   state.sighted = new Set();
-  for (const image of find("#grid").querySelectorAll("img")) observer.observe(image);
+  for (const tile of document.querySelectorAll(".tile")) observer.observe(tile);
 }
 
 let settlings = 0;

@@ -43,7 +43,6 @@ function caption(tile) {
 
 function tileElement(tile, at) {
   const image = make("img", { src: `images/${tile.id}`, alt: tile.path, draggable: false });
-  image.dataset.id = tile.id;
   const element = make(
     "div",
     { className: "tile", role: "option", title: tile.path },
@@ -53,6 +52,7 @@ function tileElement(tile, at) {
     make("small", { className: "name soft" }, tile.path.split("/").at(-1)),
     make("div", { className: "caption" }),
   );
+  element.dataset.id = tile.id;
   element.addEventListener("click", (event) => click(event, at));
   image.addEventListener("dblclick", enlarge);
   return element;
