@@ -8,6 +8,8 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from scenepipe.core import paths
+from scenepipe.core.records import Suspect
 from tests import chromium
 from tests.drawing import encoded, shape, write, write_shapes
 from tests.project import PREPARE, RESNET, Project
@@ -94,7 +96,7 @@ def labels_in_split(project):
 
 def test_from_no_labels_to_a_model_by_keyboard_alone(unlabelled, browser):
     named = []
-    with reviewing(unlabelled) as (_, address), opened(browser, address) as page:
+    with reviewing(unlabelled) as (_, address), opened(browser, address, 1920) as page:
         for count in range(1, 13):
             name = AWKWARD[kind_of(selected_path(page))]
             if name in named:
@@ -262,7 +264,7 @@ def test_multi_label_by_mouse_on_a_phone(unlabelled, browser, size):
         tiles = page.locator(".tile")
         assert page.locator("#sheet").bounding_box()["height"] > 240
         expect(tiles.first).to_be_in_viewport(ratio=1)
-        paths = [each.get_attribute("title") for each in tiles.all()]
+        names = [each.get_attribute("title") for each in tiles.all()]
         page.get_by_role("button", name="No label").click()
         saved(page, 1)
         tiles.nth(2).locator(".pick").click()
@@ -273,7 +275,7 @@ def test_multi_label_by_mouse_on_a_phone(unlabelled, browser, size):
         class_button(page, "wrong").click()
         expect(page.locator(f"{SELECTED} .decided")).to_have_text(["round, scarlet"] * 2)
     both = '["round", "scarlet"]'
-    assert in_file(unlabelled) == {paths[0]: "[]", paths[1]: both, paths[2]: both}
+    assert in_file(unlabelled) == {names[0]: "[]", names[1]: both, names[2]: both}
 
 
 def test_a_duplicate_changes_only_after_it_is_shown(tmp_path, photos, browser):
@@ -308,18 +310,24 @@ def test_a_duplicate_changes_only_after_it_is_shown(tmp_path, photos, browser):
 
 def test_from_suspect_labels_to_a_new_split(tmp_path, photos, browser):
     disc, square = AWKWARD.values()
-    write_shapes(photos, {disc: "disc", square: "square"}, train=40, test=4, unlabelled=0)
+    write_shapes(photos, {disc: "disc", square: "square"}, train=20, test=4, unlabelled=0)
     misfiled = [f"train/{disc}/square{number}.jpg" for number in (90, 91, 92)]
     mistakes = [f"test/{disc}/square{number}.jpg" for number in (93, 94)]
     for path in misfiled + mistakes:
         write(photos, path, encoded(shape("square", path)))
     project = Project(tmp_path / "project", photos, model__name=RESNET, train__epochs=2)
-    project.stages(*PREPARE, "cross_validate", "train", "evaluate", "audit")
+    project.stages(*PREPARE, "cross_validate", "train", "evaluate")
+    hashes = {row["file_path"]: row["sha256"] for row in project.table(SPLIT)}
+    ranking = [Suspect(path, (disc,), (square,), 0.9, hashes[path]) for path in misfiled]
+    path = f"train/{disc}/disc0.jpg"
+    ranking.append(Suspect(path, (disc,), (square,), 0.3, hashes[path], suspect=False))
+    paths.SUSPECTS.write(project.root, ranking)
     many = "".join(f"(new class),class {number}\n" for number in range(200))
     (project / "corrections.csv").write_text(f"file_path,label\n{many}")
 
     with Server(project) as server, opened(browser, server.address) as page:
         expect(page.locator("#title")).to_have_text("Suspect labels")
+        expect(page.locator(".tile")).to_have_count(3)
         accepted, moved, kept = (tile(page, path) for path in misfiled)
         accepted.locator(".suggestion").dblclick()
         saved(page, 1)
