@@ -103,8 +103,8 @@ class Project:
         timed("python", "-m", "scenepipe", "init", root, "--data", source, cwd=code)
         self.root = root
         self.environment = {
-            "SCENEPIPE_CACHE": str(cache or root / "cache"),
-            "DVC_SITE_CACHE_DIR": str(root / "cache" / f"dvc-{time.time_ns()}"),
+            "SCENEPIPE_CACHE": str(cache or root / "data/cache"),
+            "DVC_SITE_CACHE_DIR": str(root / "data/cache" / f"dvc-{time.time_ns()}"),
         }
         self.set(**params)
 

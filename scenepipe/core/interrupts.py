@@ -40,9 +40,16 @@ def interrupting_between_imports() -> Iterator[None]:
         yield
         return
 
+    retry: threading.Timer | None = None
+
     def after_imports(number: int, frame: FrameType | None) -> None:
+        nonlocal retry
+        if retry:
+            retry.cancel()
+        retry = None
         if _imports_under_way(frame) > outer:
-            threading.Timer(0.05, signal.raise_signal, [number]).start()
+            retry = threading.Timer(0.05, signal.raise_signal, [number])
+            retry.start()
         else:
             handler(number, frame)
 
@@ -51,6 +58,8 @@ def interrupting_between_imports() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, handler)
+        if retry:
+            after_imports(signal.SIGINT, None)
 
 
 def _imports_under_way(frame: FrameType | None) -> int:

@@ -20,6 +20,7 @@ from scenepipe.core.files import replacing, write_rows
 from scenepipe.core.records import SplitName
 from scenepipe.data.labels import headers
 from scenepipe.data.labels.split_names import splits_by_folder
+from scenepipe.data.labels.table import MAX_GRADES
 from scenepipe.data.params import AUTO, NONE
 from scenepipe.images.source import is_ignored
 
@@ -47,6 +48,7 @@ class FrameSource:
             _column(frame, role, str(options.get(f"{role}_column", AUTO)))
             for role in ("path", "label", "split", "group")
         )
+        _refuse_quantities(labels)
         names = _mirrored(_existing_files(paths))
         is_multi_label = any(map(pd.api.types.is_list_like, labels))
         columns = {"path": names, "label": [_label(cell, is_multi_label) for cell in labels]}
@@ -144,6 +146,15 @@ def _splits_of_folders(names: list[str], by_folder: Mapping[str, SplitName]) -> 
         by_folder = {}
     held_out = (SplitName.VALIDATION, SplitName.TEST)
     return [by_folder[n] if by_folder.get(n) in held_out else SplitName.TRAIN for n in names]
+
+
+def _refuse_quantities(labels: list[Any]) -> None:
+    numbers = {cell for cell in labels if pd.api.types.is_float(cell) and not pd.isna(cell)}
+    if len(numbers) > MAX_GRADES and not all(number.is_integer() for number in numbers):
+        raise ScenepipeError(
+            f"The labels are {len(numbers):,} different numbers with fractions, and scenepipe does "
+            "no regression. Put them in a few ranges with `pandas.cut`, or make them text."
+        )
 
 
 def _label(cell: Any, is_multi_label: bool) -> str:

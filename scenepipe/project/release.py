@@ -110,7 +110,7 @@ def template() -> Files:
     files = dict(sorted(file for name in names for file in _walk(name, TEMPLATE / name)))
     # The rows below the header are about the images of the clone's owner.
     files["corrections.csv"] = files["corrections.csv"].splitlines(keepends=True)[0]
-    files["test_set.txt"] = b""
+    files["test_set.txt"] = b"\n"  # DVC warns of an empty dependency on every run.
     return files
 
 

@@ -94,6 +94,7 @@ def test_groups(read, column, options):
     [
         ({"path": [], "label": []}, "empty"),
         ({"file": ["a"], "label": ["a"]}, "one column called path. It has: file, label"),
+        ({"path": "a.jpg", "label": np.arange(30) / 7}, "no regression"),
         ({"path": ["gone.jpg", None], "label": ["a", "b"]}, "2 of .* name no file: gone.jpg"),
     ],
 )
