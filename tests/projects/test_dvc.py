@@ -107,7 +107,7 @@ def test_a_fresh_clone_gives_the_same_bytes_and_pulls_them(project, tmp_path):
     pulled.run("dvc", "remote", "add", "--default", "store", tmp_path / "remote")
     pulled.run("dvc", "pull")
     assert pulled.bytes(*RESULTS) == project.bytes(*RESULTS)
-    assert set(pulled.repro()) <= {"split"}  # It keeps a note of the corrections that it has read.
+    assert pulled.repro() == []
 
 
 def test_experiments_run_in_place_in_a_copy_and_queued_and_no_image_is_lost(project):

@@ -79,7 +79,7 @@ def test_a_colleague_pulls_images_and_model_with_no_edit(tmp_path, photos):
     clone.run("dvc", "pull")
     assert clone.bytes(MODEL) == model
     assert sorted(contents(clone / "data/01_raw" / photos.name).values()) == images
-    assert set(clone.repro()) <= {"split"}  # It keeps a note of the corrections that it has read.
+    assert clone.repro() == []
     assert clone.run("git", "status", "--porcelain") == ""
 
 

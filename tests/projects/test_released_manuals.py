@@ -7,8 +7,8 @@ from typer.main import get_command
 
 from scenepipe.cli.commands import app
 from scenepipe.core.params import read_yaml
-from tests.first_release import COMMITS, unpack
 from tests.project import ROOT
+from tests.releases import COMMITS, unpack
 
 # Those of git, DVC, pip and the benchmarks.
 OTHERS_FLAGS = {

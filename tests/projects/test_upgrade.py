@@ -16,8 +16,8 @@ from scenepipe.project.release import RECORD, project_files
 from scenepipe.project.scaffold import create_project
 from scenepipe.project.upgrade import upgrade_project
 from tests.drawing import write
-from tests.first_release import COMMITS, old_project
 from tests.project import FINISH, MODEL, PREPARE, RESNET, ROOT, Project, files
+from tests.releases import COMMITS, old_project
 
 
 @pytest.fixture(scope="module", params=COMMITS)
