@@ -16,7 +16,7 @@ from scenepipe import Prediction, ScenepipeError
 from scenepipe.cli.model_commands import predict
 from scenepipe.cli.sorting import Sorter, folder_names
 from tests.drawing import contents, write, zipped
-from tests.first_release import FIXTURES
+from tests.releases import FIXTURES
 
 MODEL, IMAGES = FIXTURES / "frozen/model.onnx", FIXTURES / "images"
 DISC, TRIANGLE = ((IMAGES / name).read_bytes() for name in ("disc.jpg", "triangle.jpg"))

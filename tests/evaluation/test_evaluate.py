@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from scenepipe.cli.commands import app
 from scenepipe.core.errors import ScenepipeError
 from tests.drawing import SHAPES, encoded, shape, write, write_shapes, zipped
-from tests.first_release import FIXTURES
 from tests.project import MODEL, PREPARE, RESNET, Project
+from tests.releases import FIXTURES
 
 pytestmark = pytest.mark.slow
 

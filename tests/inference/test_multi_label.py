@@ -13,8 +13,8 @@ from scenepipe import Classifier
 from scenepipe.cli.model_commands import Format, explain, predict
 from scenepipe.core.paths import PREDICTIONS
 from tests.drawing import blotches, encoded, write
-from tests.first_release import unpack
 from tests.project import MODEL, PREPARE, Project
+from tests.releases import unpack
 
 pytestmark = pytest.mark.slow
 

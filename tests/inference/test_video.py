@@ -17,7 +17,7 @@ from scenepipe.cli.model_commands import Format, predict
 from scenepipe.core.errors import PictureError
 from scenepipe.inference.video import sampled_frames
 from tests.drawing import write, zipped
-from tests.first_release import FIXTURES
+from tests.releases import FIXTURES
 
 MODEL, IMAGES = FIXTURES / "frozen/model.onnx", FIXTURES / "images"
 SHOWN = ["disc", "square", "triangle"]

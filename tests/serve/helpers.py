@@ -16,8 +16,8 @@ from scenepipe.serve.api import Token, create_app
 from scenepipe.serve.limits import Limits
 from scenepipe.serve.service import Service
 from scenepipe.web.running import address, listen, server_for
-from tests.first_release import FIXTURES
 from tests.project import ROOT
+from tests.releases import FIXTURES
 
 MODEL = FIXTURES / "frozen/model.onnx"
 IMAGES = sorted((FIXTURES / "images").iterdir())

@@ -13,8 +13,8 @@ from scenepipe.serve.limits import Limits
 from scenepipe.serve.service import Service
 from tests import chromium
 from tests.drawing import blotches, encoded, shape, write
-from tests.first_release import FIXTURES
 from tests.project import MODEL, PREPARE, RESNET, Project
+from tests.releases import FIXTURES
 from tests.serve.helpers import DISC, IMAGES, serving
 
 pytestmark = pytest.mark.slow

@@ -18,9 +18,9 @@ from scenepipe.data.dataset import Dataset
 from scenepipe.inference.session import OUTPUTS, Session
 from scenepipe.models.ood import Distance, fit_detector, stratified_sample
 from tests.drawing import encoded, generator, write, write_shapes
-from tests.first_release import FIXTURES
 from tests.fits import description, images_of
 from tests.project import MODEL, PREPARE, RESNET, Project
+from tests.releases import FIXTURES
 
 WIDTH = 96
 KINDS = {
