@@ -9,7 +9,7 @@ import yaml
 from playwright.sync_api import expect
 
 from scenepipe.core import paths
-from scenepipe.core.records import Suspect
+from scenepipe.core.records import Scored, Suspect
 from tests import chromium
 from tests.drawing import encoded, shape, write, write_shapes
 from tests.project import PREPARE, RESNET, Project
@@ -315,9 +315,10 @@ def test_from_suspect_labels_to_a_new_split(tmp_path, photos, browser):
     mistakes = [f"test/{disc}/square{number}.jpg" for number in (93, 94)]
     for path in misfiled + mistakes:
         write(photos, path, encoded(shape("square", path)))
-    project = Project(tmp_path / "project", photos, model__name=RESNET, train__epochs=2)
-    project.stages(*PREPARE, "cross_validate", "train", "evaluate")
-    hashes = {row["file_path"]: row["sha256"] for row in project.table(SPLIT)}
+    project = Project(tmp_path / "project", photos, model__name="simple_cnn")
+    hashes = {path: row["sha256"] for path, row in project.split().items()}
+    wrong = [Scored(path, hashes[path], (disc,), (square,), 0.9) for path in mistakes]
+    paths.SCORED["test"].write(project.root, wrong)
     ranking = [Suspect(path, (disc,), (square,), 0.9, hashes[path]) for path in misfiled]
     path = f"train/{disc}/disc0.jpg"
     ranking.append(Suspect(path, (disc,), (square,), 0.3, hashes[path], suspect=False))
