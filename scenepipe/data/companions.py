@@ -15,15 +15,11 @@ COMPANION = re.compile(
 )
 
 
-def sidecars(others: Iterable[str], images: Iterable[str]) -> set[str]:
-    """The files named after an image beside them, as `1.pts` and `1.jpg.pts` are after `1.jpg`."""
-    if not (others := list(others)):
-        return set()
-    names = {name for path in images for name in (path, stem(path))}
-    return {path for path in others if stem(path) in names}
-
-
 def companions(unreadable: Iterable[str], images: Iterable[str]) -> set[str]:
     """Any other kind of file may be an image in a format that we cannot read, which is a loss."""
     others = [path for path in unreadable if not named_like_an_image(path)]
-    return sidecars(others, images) | set(filter(COMPANION.search, others))
+    if not others:
+        return set()
+    # A sidecar is named after its image, as `1.pts` and `1.jpg.pts` are after `1.jpg`.
+    names = {name for path in images for name in (path, stem(path))}
+    return {path for path in others if stem(path) in names or COMPANION.search(path)}

@@ -112,6 +112,7 @@ def test_the_requirements_are_what_the_files_import(files):
                 modules |= {name.partition(".")[0] for name in names}
     libraries = libraries_of_modules()
     modules.add("python_multipart")  # Starlette reads forms with it, but does not require it.
+    modules.discard("pyarrow")  # Left out for its size. A Parquet input says what to install.
     outside = modules & libraries.keys() - {"scenepipe"}
     assert set().union(*(libraries[module] for module in outside)) == {*LIBRARIES, *VIDEO}
     pins = tomllib.loads(files["pyproject.toml"].decode())["project"]["dependencies"]

@@ -15,8 +15,6 @@ from tests.drawing import blotches, encoded, write
 from tests.images.test_high_bit_depth import COLOUR, GREY, narrow, rgb, shown, tiff
 from tests.project import PREPARE
 
-pytestmark = pytest.mark.slow
-
 BLANK = np.zeros_like(GREY)
 
 
@@ -139,12 +137,14 @@ def banded(project, photos):
     return project
 
 
+@pytest.mark.slow
 def test_the_default_passes_over_a_blank_band_and_says_so(banded, capsys):
     banded.stages(*PREPARE)
     assert "have 4 bands. The model sees bands 2, 3 and 4 as red" in capsys.readouterr().out
     assert read_json(banded / "data/03_model_input/inputs.json")["bands"] == [2, 3, 4]
 
 
+@pytest.mark.slow
 def test_the_user_chooses_the_bands(banded, capsys):
     banded.set(data__bands=[3])
     banded.stages(*PREPARE)

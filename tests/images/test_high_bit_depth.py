@@ -23,8 +23,6 @@ from scenepipe.inference.heatmap import draw_heat_map
 from tests.drawing import SHAPES, blotches, encoded, generator, shape, write
 from tests.project import MODEL, PREPARE, Project
 
-pytestmark = pytest.mark.slow
-
 COLOUR = np.asarray(blotches("deep"))
 GREY = np.asarray(ImageOps.grayscale(blotches("deep")))
 NARROW = Decoding((50_000, 50_765))
@@ -182,6 +180,7 @@ def trained(tmp_path_factory):
     return project.stages(*PREPARE, "train", "evaluate", "export")
 
 
+@pytest.mark.slow
 def test_the_card_keeps_the_range_of_the_training_images(trained):
     rows = trained.table("data/03_model_input/split.csv")
     assert {row["split"] for row in rows} == {"train", "validation", "test"}
@@ -190,6 +189,7 @@ def test_the_card_keeps_the_range_of_the_training_images(trained):
     assert trained.card["levels"] == [values.min(), values.max()]
 
 
+@pytest.mark.slow
 def test_every_way_to_give_a_high_bit_depth_image_uses_that_range(trained, tmp_path):
     classifier, (black, white) = Classifier(trained / MODEL), trained.card["levels"]
     values = narrow(GREY)
@@ -207,6 +207,7 @@ def test_every_way_to_give_a_high_bit_depth_image_uses_that_range(trained, tmp_p
     assert f"{expected.predicted},{round(expected.confidence, 6)}" in output
 
 
+@pytest.mark.slow
 def test_an_opened_image_of_high_bit_depth_colour_counts_as_its_file(trained):
     classifier, data = Classifier(trained / MODEL), by_opencv(".png", narrow(COLOUR))
     opened = Image.open(io.BytesIO(data))

@@ -18,8 +18,6 @@ from scenepipe.images.source import open_source
 from tests.drawing import blotches, encoded, write, zipped
 from tests.project import ROOT
 
-pytestmark = pytest.mark.slow
-
 
 class Undeclared(zipfile.ZipInfo):
     """An entry whose name is stored as the given bytes, without the flag for UTF-8."""
@@ -119,6 +117,7 @@ def newer_pythons():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("newer", [False, True])
 def test_threads_read_every_file_of_a_zip(tmp_path, newer):
     pythons = newer_pythons() if newer else [sys.executable]

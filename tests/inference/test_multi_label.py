@@ -12,6 +12,7 @@ from PIL import ImageDraw
 from scenepipe import Classifier
 from scenepipe.cli.model_commands import Format, explain, predict
 from scenepipe.core.paths import PREDICTIONS
+from scenepipe.inference.card import FORMAT_VERSION
 from tests.drawing import blotches, encoded, write
 from tests.project import MODEL, PREPARE, Project
 from tests.releases import unpack
@@ -88,5 +89,5 @@ def test_explain_takes_the_likeliest_label(trained, tmp_path, capsys, mix):
 def test_the_first_release_refuses_it_plainly(trained, tmp_path):
     command = sys.executable, "-m", "scenepipe", "predict", trained / MODEL, trained.unlabelled
     output = Project(unpack(tmp_path)).run(*command, fails=True)
-    assert "format version 2" in output
+    assert f"format version {FORMAT_VERSION}" in output
     assert "Upgrade" in output

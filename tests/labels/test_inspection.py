@@ -5,8 +5,6 @@ import pytest
 from scenepipe.core.errors import ScenepipeError
 from tests.drawing import blotches, contents, encoded, write, zipped
 
-pytestmark = pytest.mark.slow
-
 IMAGE = blotches("image")
 
 

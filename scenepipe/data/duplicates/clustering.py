@@ -6,6 +6,7 @@ again from what it has just joined, until nothing more joins.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import combinations
 from typing import NamedTuple
 
@@ -65,15 +66,25 @@ def cluster(read: Read, files: list[Inspected], cache: Cache) -> Ties:
         judge = Judge(read, [files[index] for index in chosen], cache)
         return chosen[step(greys[chosen], judge)][places]
 
-    # The pieces of work are small and run side by side, so the libraries' threads would only spin.
-    cv2.setNumThreads(1)
-    with threadpool_limits(1):
+    with _single_threaded():
         greys = np.concatenate([_greys(batch) for batch in chunks(files, 4096)])
         lookalikes = joined(np.arange(len(files)), _lookalikes)
         flips = joined(lookalikes, _flips)
         views = joined(flips, _views)
         duplicates = _duplicates(greys, Judge(read, files, cache), lookalikes, views)
     return Ties(duplicates, lookalikes, flips, views)
+
+
+@contextmanager
+def _single_threaded() -> Iterator[None]:
+    """The pieces of work are small and run side by side, so libraries' threads would only spin."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def _greys(files: list[Inspected]) -> Floats:
