@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from PIL import Image
@@ -71,6 +71,8 @@ class Gallery:
     source: Source
     cache: Cache
     classifier: Classifier
+    # Found before any thread starts: in Python 3.11, two threads that parse code at once can fail.
+    version: str = field(default_factory=lambda: code_version(__name__, *LIBRARIES))
 
     def thumbnails(self, rows: Sequence[File]) -> dict[str, bytes]:
         """JPEGs by path."""
@@ -79,7 +81,7 @@ class Gallery:
         def thumbnail(row: File) -> bytes:
             return small_jpeg(preprocess.decode(self.source.read_listed(row), SIDE))
 
-        recipe = "thumbnail", preprocess.decoding, code_version(__name__, *LIBRARIES)
+        recipe = "thumbnail", preprocess.decoding, self.version
         made = self.cache.fetch(
             recipe, rows, lambda row: row.sha256, lambda rest: parallel_map(thumbnail, rest)
         )
