@@ -13,10 +13,8 @@ from scenepipe.models.weights import find_weights
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
 CONVNEXT = "convnext_tiny.fb_in22k"
 SHORT_NAMES = {SMALL: "DINOv2-S", BASE: "DINOv2-B", CONVNEXT: "ConvNeXt-T"}
-FIXED: dict[str, Any] = {
-    "model__image_size": 112,
-    "model__features": "last",
-}  # What the pilot picks here.
+# What the automatic settings choose here.
+FIXED: dict[str, Any] = {"model__image_size": 112, "model__features": "last"}
 
 
 def _added(project: Project, archive: Path) -> None:
@@ -57,8 +55,8 @@ def pipeline(data: Data) -> Rows:
 
     old = Project(data.work / "release", data.labelled(), code=released_code(data.work))
     cold, experiment = _cold_and_experiment(old, data)
-    yield "intel", "Release 0.1.0: cold", cold | against
-    yield "intel", "Release 0.1.0: epochs experiment", experiment | against
+    yield "intel", "Release 0.2.0: cold", cold | against
+    yield "intel", "Release 0.2.0: epochs experiment", experiment | against
 
     project = Project(data.work / "pipeline", data.labelled())
     cold, experiment = _cold_and_experiment(project, data)
@@ -98,7 +96,9 @@ def rare_class(data: Data) -> Rows:
     """One class keeps a twentieth of its training photos, and of its weight in the test set."""
     for rare in ("glacier", "sea", "street"):
         source = data.with_rare_class(rare, 20)
-        project = Project(data.work / "rare", source, cache=data.work / "folder/cache", **FIXED)
+        project = Project(
+            data.work / "rare", source, cache=data.work / "folder/data/cache", **FIXED
+        )
         project.run("dvc", "repro", "evaluate")
         rows = project.table("data/05_model_output/test_predictions.csv")
         answers = [
@@ -116,7 +116,7 @@ def rare_class(data: Data) -> Rows:
 
 def most_accurate(data: Data) -> Rows:
     """Only the recipe that is best on validation is scored on test."""
-    source, cache = data.labelled(suffix=""), data.work / "folder/cache"
+    source, cache = data.labelled(suffix=""), data.work / "folder/data/cache"
     project = Project(data.work / "recipes", source, cache=cache, **FIXED)
     found = {}
     for names in ([BASE], [SMALL, CONVNEXT], [BASE, CONVNEXT], [SMALL, BASE, CONVNEXT]):

@@ -30,7 +30,9 @@ def subsets(data: Data) -> Rows:
 
 def subset_seeds(data: Data) -> Rows:
     for name, title in SUBSETS.items():
-        project = Project(data.work / "seeds", data.subset(name), cache=data.work / name / "cache")
+        project = Project(
+            data.work / "seeds", data.subset(name), cache=data.work / name / "data/cache"
+        )
         scores = [run["accuracy"] for run in project.with_seeds(5)]
         yield "kinds", title, {"mean": mean(scores), "lowest": min(scores), "highest": max(scores)}
 

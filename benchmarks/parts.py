@@ -15,18 +15,13 @@ from scenepipe import Classifier
 # For each thing that we write ourselves: a stage that waits for it, what that stage has imported
 # anyway, and what the library's version would add.
 LIBRARIES = {
-    "The optimiser; `torch.optim.AdamW`": (
-        "train",
-        "import torch",
-        "torch.optim.AdamW([torch.zeros(1, requires_grad=True)], fused=True)",
-    ),
     "The quantiser; `quantize_dynamic`": (
         "featurize",
         "import onnx, onnxruntime",
         "from onnxruntime.quantization import quantize_dynamic as run; run('fp32.onnx', 'i.onnx')",
     ),
     "Metrics; `sklearn.metrics`": ("evaluate", "import numpy", "import sklearn.metrics"),
-    "Intervals; `scipy.stats`": ("report", "import pandas", "import scipy.stats"),
+    "Intervals; `scipy.stats`": ("report", "import numpy", "import scipy.stats"),
     "Our own tables; pandas": ("evaluate", "import numpy", "import pandas"),
 }
 

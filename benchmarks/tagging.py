@@ -1,19 +1,16 @@
-"""Several labels: MIML beside fastai, the audit on flipped labels, and a thousand labels."""
+"""Multi-label data: MIML beside fastai, and a thousand labels."""
 
-import random
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import mean
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 
 from benchmarks.data import Data, jpeg
 from benchmarks.harness import Project, Result, Rows, peer
 from benchmarks.page import CHOSEN, MEMORY, SECONDS, Layout, cell, speed
 
-SPLITS, FLIPPED_SHARE = 3, 0.03
+SPLITS = 3
 LABELS, IMAGES, TILE = 1000, 20_000, 56
 SPLIT, MODEL = "data/03_model_input/split.csv", "data/04_model/model.onnx"
 
@@ -45,28 +42,6 @@ def miml(data: Data) -> Rows:
     yield "tagging", "Mean", {key: mean(run[key] for run in runs) for key in ("map", "f1")}
 
 
-def flipped_labels(data: Data) -> Rows:
-    """Labels are flipped through corrections.csv, which leaves the split as it is."""
-    source = data.root / "miml"
-    project = Project(data.work / "flipped", source, cache=data.work / "miml/cache")
-    project.run("dvc", "repro", "split")
-    table = pd.read_csv(source / "miml_labels_1.csv", index_col=0)
-    training = [row["file_path"] for row in project.table(SPLIT) if row["split"] == "train"]
-    count = round(FLIPPED_SHARE * len(training))
-    for seed in range(SPLITS):
-        chance, lines = random.Random(seed), ["file_path,label"]
-        flipped = chance.sample(training, count)
-        for path in flipped:
-            present = table.loc[Path(path).name]
-            label = chance.choice(table.columns)
-            lines.append(f"{path},{'-' if present[label] else '+'}{label}")
-        (project.root / "corrections.csv").write_text("\n".join(lines) + "\n")
-        project.run("dvc", "repro", "audit")
-        top = project.table("data/06_reporting/label_issues.csv")[: 2 * count]
-        found = len({row["file_path"] for row in top}.intersection(flipped))
-        yield "flipped", str(seed), {"flipped": count, "found": found / count}
-
-
 def thousand_labels(data: Data) -> Rows:
     """Each label is one photo, and an image shows up to four of them. Few labels are common."""
 
@@ -90,7 +65,7 @@ def thousand_labels(data: Data) -> Rows:
     yield "tagging", "1,000 labels on 20,000 images, cold", _run(project)
 
 
-CASES = miml, flipped_labels, thousand_labels
+CASES = miml, thousand_labels
 TABLES: dict[str, Layout] = {
     "tagging": (
         "tagging",
@@ -100,10 +75,5 @@ TABLES: dict[str, Layout] = {
             ("Mean average precision", cell("{map:.2%}")),
             ("Macro F1", cell("{f1:.2%}")),
         ],
-    ),
-    "flipped": (
-        "flipped",
-        "Draw",
-        [("Flipped", cell("{flipped}")), ("Among twice as many suspects", cell("{found:.0%}"))],
     ),
 }
