@@ -20,7 +20,7 @@ from scenepipe.data.labels.folders import LAYOUTS
 from scenepipe.data.labels.masks import refuse_masks
 from scenepipe.data.labels.read import no_images, read_manifest
 from scenepipe.data.params import Reading
-from scenepipe.images.decoding import decode, named_like_an_image
+from scenepipe.images.decoding import decode, named_like_an_image, with_decoded
 from scenepipe.images.intensity import Decoding
 from scenepipe.images.source import Source
 
@@ -42,7 +42,7 @@ def list_labelled(source: Source, reading: Reading) -> Labelled:
         if not (paths := _image_paths(files, fingerprint)):
             raise no_images(source, dict.fromkeys(files, "not an image"))
         refuse_masks(paths, fingerprint, reading)
-        manifest = read_manifest(source, paths, reading)
+        manifest = read_manifest(source, paths, reading, _tags(source, paths))
     except ScenepipeError as error:
         raise ScenepipeError(_with_options(str(error), source)) from None
     if not (labelled := manifest.labels):
@@ -80,6 +80,21 @@ def _image_paths(files: list[str], decodes: Callable[[str], bytes]) -> list[str]
     unknown = sorted(others - companions(others, named))
     answers = zip(unknown, parallel_map(decodes, unknown), strict=True)
     return sorted(named + [path for path, is_image in answers if is_image])
+
+
+def _tags(source: Source, paths: list[str]) -> dict[str, dict[str, str]]:
+    """The hashed identifiers in DICOM files, which may have any name."""
+
+    def tags(path: str) -> dict[str, str]:
+        try:
+            return with_decoded(source.read(path), 16, Decoding(), lambda seen: seen.contents.tags)
+        except PictureError:
+            return {}
+
+    dicom = [
+        p for p in paths if p.lower().endswith((".dcm", ".dicom")) or not named_like_an_image(p)
+    ]
+    return dict(zip(dicom, parallel_map(tags, dicom), strict=True))
 
 
 def _hashes(source: Source, paths: list[str]) -> dict[str, str]:

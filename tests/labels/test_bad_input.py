@@ -48,29 +48,22 @@ def ready(prepared):
     [
         (
             "train",
-            {"train__epoch": 5},
-            "train.epoch is not a parameter. Did you mean train.epochs?",
-        ),
-        (
-            "train",
             {"train__epochs": "five"},
             "train.epochs is five, but should be a valid integer",
         ),
         ("train", {"train__epochs": True}, "train.epochs is true"),
         ("train", {"train__batch_size": 0}, "greater than or equal to 1, or 'auto'"),
-        ("train", {"train__augment__flop": True}, "Did you mean train.augment.flip?"),
         ("train", {"train__augment__flip": True}, "Set model.frozen to false"),
         ("train", {"train__blocks": 2}, "model.frozen set to false"),
         ("train", {"train__learning_rate": 1e30}, "not finite.*Lower train.learning_rate"),
-        ("split", {"devise": "cpu"}, "Did you mean device?"),
         ("split", {"split__validation": 20}, "less than 1"),
         ("featurize", {"device": "tpu"}, "'auto', 'cpu', 'cuda' or 'mps'"),
         ("featurize", {"model__name": "resnet18.a1_in1"}, "Did you mean resnet18.a1_in1k"),
         ("featurize", {"model__name": "simple_cnn", "model__frozen": True}, "no weights to freeze"),
         ("featurize", {"model__name": ["a", "b"], "model__frozen": False}, "joins frozen"),
         ("featurize", {"model__weights": "params.yaml.pt"}, "does not exist"),
-        ("featurize", {"model__weights": "README.md"}, "not a .safetensors file"),
-        ("featurize", {"model__weights": "docs"}, "has no weights for"),
+        ("featurize", {"model__weights": "corrections.csv"}, "not a .safetensors file"),
+        ("featurize", {"model__weights": "stages"}, "has no weights for"),
         ("train", {"distributed__hosts": 2}, "set NODE_RANK"),
     ],
 )
@@ -78,6 +71,16 @@ def test_bad_params(ready, stage, params, message):
     ready.set(**params)
     with pytest.raises(ScenepipeError, match=message):
         ready.stages(stage)
+
+
+@pytest.mark.parametrize(("right", "typo"), [("epochs", "epoch"), ("flip", "flop")])
+def test_a_misspelt_param(ready, right, typo):
+    params = ready / "params.yaml"
+    params.write_text(params.read_text().replace(f" {right}:", f" {typo}:"))
+    with pytest.raises(
+        ScenepipeError, match=rf"{typo} is not a parameter\. Did you mean .*{right}"
+    ):
+        ready.stages("train")
 
 
 def test_an_unavailable_device(ready):

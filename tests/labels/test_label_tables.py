@@ -245,7 +245,7 @@ SEVERAL = {
     "commas and spaces": labels_in("desert", "desert, sea", "sea"),
     "semicolons": labels_in("a;b", "b;c", header="tags"),
     "tags": labels_in("forest", "forest hazy", "sea", "sea hazy", header="tags"),
-    "numbers": labels_in("1", "2", "1 2"),
+    "numbers": labels_in("1", "2", "1;2"),
     "lists": labels_in("['a']", "['a', 'b']"),
     "0/1 columns": {"m.csv": table("file,a,b,c,hazy", "p{n},{hot},1")},
     "repeated rows": {"m.csv": table("file,label", "p{n},{c}\np{n},hazy")},
@@ -454,3 +454,20 @@ def test_label_studio_s_taxonomy(wrapped):
         FLAT, {"m.csv": table("id,image,taxonomy", '{n},p{n}.jpg,"' + cell + '"')}
     )
     assert manifest.training_classes() == {f"outside > {name}" for name in CLASSES}
+
+
+def test_a_class_called_target_among_0_1_columns_is_questioned():
+    lines = answers(FLAT, {"m.csv": table("id,bow,arrow,target", "p{n},{hot}")})
+    assert lines == [{"label_column": "target"}, {"label_column": "bow,arrow,target"}]
+
+
+def test_a_header_that_shares_a_name_with_an_image_is_still_the_header():
+    tables = {"m.csv": table("image,forest,sea,street", "p{n},{hot}")}
+    assert places(manifest_of([*FLAT, "unlabelled/sea.jpg", "image.jpg"], tables)) == CLEAN
+
+
+def test_a_download_that_lacks_the_first_images():
+    rows = [(n, "sea") for n in range(100, 130)] + ROWS
+    tables = {"labels.csv": table("Art,Bild", "{c},p{n}.jpg", rows)}
+    assert answers(FLAT, tables) == [{"max_skipped": "0.72"}]
+    assert places(manifest_of(FLAT, tables, max_skipped=1)) == CLEAN

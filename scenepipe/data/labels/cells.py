@@ -127,24 +127,17 @@ def separators_of(
     if classes and (known := known_separators(values, classes)) is not None:
         return known
     is_multi, is_tags = reading.task == TaskName.MULTI, headers.is_called(column, headers.TAGS)
+    punctuation = [mark for mark in PUNCTUATION if any(mark in value for value in values)]
+    possible = [mark for mark in punctuation if is_multi or _parts_recur(values, mark)]
+    if _spaces_may_divide(values) or (is_tags and not possible and _parts_recur(values, SPACE)):
+        possible.append(SPACE)
+    # `1,5` beside `1` and `5` may be a number, and `tiger shark` may be a name.
     is_decimal = all(map(NUMBER.fullmatch, values))
-    are_codes = all(re.fullmatch(r"[\d |;,]+", value) for value in values) and not is_decimal
-    marks = [mark for mark in PUNCTUATION + SPACE if any(mark in value for value in values)]
-    plain = [
-        mark
-        for mark in marks
-        if are_codes
-        or (is_tags and _parts_recur(values, mark))
-        or (mark != SPACE and not is_decimal and parts_stand_alone(values, mark))
-    ]
-    if len(plain) > 1 and not are_codes and SPACE in plain:
-        # Names have spaces inside a list with commas, unless the commas are only a few strays.
-        spaced = sum(SPACE in value and not set(value) & set(PUNCTUATION) for value in values)
-        punctuated = sum(bool(set(value) & set(PUNCTUATION)) for value in values)
-        plain = plain if spaced > punctuated else plain[:-1]
-    possible = [mark for mark in marks if _may_divide(values, mark) or (is_multi and mark != SPACE)]
-    if plain or is_multi or not possible:
-        return plain or possible[:1]
+    plain = [mark for mark in possible if parts_stand_alone(values, mark) and not is_decimal]
+    if plain and SPACE not in possible:
+        return plain
+    if not possible or (len(possible) == 1 and (is_multi or is_tags)):
+        return possible
     example = min(value for value in values if possible[0] in value)
     raise QuestionError(
         f'In {table}, "{example}" could be one name or a list',
@@ -155,15 +148,13 @@ def separators_of(
     )
 
 
-def _may_divide(values: Collection[str], mark: str) -> bool:
-    """The words of names recur too, as in `ace of clubs`, but they never stand alone as well."""
-    if mark != SPACE:
-        return _parts_recur(values, mark)
-    rows = [value.split() for value in values]
+def _spaces_may_divide(values: Collection[str]) -> bool:
+    """The words of names recur too, as in `ace of clubs`, but they do not also stand alone."""
+    rows = [value.split() for value in values if not set(value) & set(PUNCTUATION)]
     alone = {row[0] for row in rows if len(row) == 1}
     inside = {word for row in rows if len(row) > 1 for word in row}
     is_combinatorial = len(rows) > len(alone | inside) and bool(alone & inside)
-    return is_combinatorial or parts_stand_alone(values, mark)
+    return is_combinatorial or parts_stand_alone(values, SPACE)
 
 
 def _parts_recur(values: Collection[str], mark: str) -> bool:

@@ -92,13 +92,16 @@ def _header(top: list[Row], hits: Hits) -> tuple[int, list[str]]:
 
     Titles can stand above the header, and rows for missing images below it.
     """
-    first = next((at for at, row in enumerate(top) if hits(outer(row.cells))), len(top) - 1)
+    columns = list(zip_longest(*(row.cells for row in top), fillvalue=""))
+    # A download may lack all of the first images.
+    names = max(outer(columns), key=lambda own: (hits(own), sum(map(named_like_an_image, own))))
+    naming = (hits([name]) and not headers.is_called(name, headers.PATH) for name in names)
+    first = next((at for at, is_row in enumerate(naming) if is_row), len(top) - 1)
     width = len(top[first].cells)
-    place = next((at for at, cell in enumerate(top[first].cells) if hits([cell])), 0)
     is_commented = sum(row.cells[0].startswith("#") for row in top) > 1
     named, unnamed = [], []
     for at, (_, cells) in enumerate(top[:first]):
-        name = "".join(cells[place : place + 1])
+        name = names[at]
         if sum(map(bool, cells)) < min(2, width) or (is_commented and cells[0].startswith("#")):
             continue
         if headers.is_called(name, headers.PATH):

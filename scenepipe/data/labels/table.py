@@ -14,7 +14,6 @@ from scenepipe.data.labels.cells import (
     NESTED,
     NUMBER,
     PUNCTUATION,
-    YES,
     YES_OR_NO,
     known_separators,
     parts_stand_alone,
@@ -153,14 +152,13 @@ class Table:
             names = [typed] if typed in self.columns else typed.split(",")
             found = [headers.declared(self.columns, name.strip()) for name in names]
             return [tuple(map(str, found))] if all(found) else []
-        flags = [name for name in self.flags if name in self._free]
-        is_one_hot = len(flags) > 1 and self._is_one_hot(flags)
-        # `target` among one-hot columns is one of their classes.
-        names = [name for name in self._free if not (is_one_hot and flags[2:] and name in flags)]
-        if named := headers.called(names, headers.LABEL):
-            return [(name,) for name in self._distinct(named)]
-        is_lone = len(flags) > 1 and len(self._possible_labels) == 1
-        return [tuple(flags)] if is_one_hot or is_lone else []
+        named = self._distinct(headers.called(self._free, headers.LABEL))
+        flags = [columns for columns in self._possible_labels if columns[1:]]
+        if not named:
+            return flags if flags == self._possible_labels else []
+        # `target` among 0/1 columns may be just one of their classes.
+        rivals = [columns for columns in flags if named[0] in columns and columns[2:]]
+        return [(name,) for name in named] + rivals
 
     @property
     def label_options(self) -> list[LabelColumns]:
@@ -222,11 +220,6 @@ class Table:
         is_bare_list = name.isdigit() and len(self.columns) == 1
         is_named = headers.is_called(name, headers.LABEL) or name == self.reading.label_column
         return self.has_fractions(name) or not (is_named or is_bare_list)
-
-    def _is_one_hot(self, flags: list[str]) -> bool:
-        rows = list(zip(*(sample(self.columns[name]) for name in flags), strict=True))
-        yes = set(filter(YES.fullmatch, set().union(*rows)))
-        return sum(sum(map(yes.__contains__, row)) == 1 for row in rows) >= 0.9 * len(rows)
 
     def _distinct(self, names: list[str]) -> list[str]:
         """Of columns that say the same, such as a class's number and its name, the readable one."""

@@ -121,13 +121,12 @@ def _precedence(table: Table) -> tuple[int, ...]:
 
 def _has_columns(table: Table, columns: LabelColumns, main: Table) -> bool:
     """Whether a table writes its labels as the main one does."""
-    is_by_position = columns[0].isdigit()
-    if is_by_position and table.columns.keys() != main.columns.keys():
-        return False
-    has_other_flags = bool(columns[1:]) and set(table.flags) - set(main.flags)
-    return (
-        not has_other_flags and all(table.values.get(name) for name in columns)
-    ) or table is main
+    if table is main:
+        return True
+    if columns[1:]:
+        return set(table.flags) == set(main.flags)
+    is_in_place = not columns[0].isdigit() or table.columns.keys() == main.columns.keys()
+    return is_in_place and bool(table.values.get(columns[0]))
 
 
 def _is_group(table: Table, columns: LabelColumns, manifest: Manifest) -> bool:
