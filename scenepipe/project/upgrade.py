@@ -106,9 +106,10 @@ def upgrade_project(start: Path) -> Upgrade:
     upgrade = Upgrade(root, old)
     for name, data in files.items():
         upgrade.update(name, data)
-    # Modules that the user added to the old copy of the package are edits to it.
-    added = {path.relative_to(root).as_posix() for path in root.glob("scenepipe/**/*.py")}
-    gone = sorted(n for n in {*old.blobs, *added} - files.keys() if n.startswith(REMOVABLE))
+    shipped = set(old.blobs)
+    if "scenepipe/__init__.py" in shipped:  # Modules added to that copy are edits to it.
+        shipped |= {path.relative_to(root).as_posix() for path in root.glob("scenepipe/**/*.py")}
+    gone = sorted(name for name in shipped - files.keys() if name.startswith(REMOVABLE))
     for name in gone:
         if (mine := upgrade.current(name)) is not None:
             upgrade.replace(name, mine, None)
