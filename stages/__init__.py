@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -40,3 +41,7 @@ if sys.argv[0] == "-m":
     exit_on_interrupt()
     # Imports and tables make many lasting objects, which the collector need not search so often.
     gc.set_threshold(200_000)
+    # torch's threads wait for each other by spinning 300,000 times, which on a busy machine starves
+    # the thread that they wait for. OpenMP reads this as torch loads.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
