@@ -27,7 +27,7 @@ ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9A-Za-z]{16,}\.\w+")  # Each altered versio
 FRAME = re.compile(
     r"(.*\d.*?)[-_ ]+([^\W\d_]*[-_ ]?\d+)\.\w+"
 )  # As 00012_00003.ppm or p7_view2.png
-MIN_KAPPA = 0.3  # What two classes give if a group's images are 77% of one class.
+MIN_KAPPA = 0.2  # What two classes give if a group's images are 72% of one class.
 MIN_Z = 3  # Standard errors above chance.
 MIN_PER_CLASS = 3  # Groups: one each for train, validation and test.
 ENOUGH = 10  # With fewer groups, one of them would be most of the test set.
@@ -124,7 +124,7 @@ def _by_evidence(candidates: list[Candidate], manifest: Manifest) -> list[Candid
         if not (each.is_named or each.is_id or is_pure):
             continue
         if not _can_split(each.values, labels) or (used and each.count < ENOUGH):
-            too_few += [each] if each.is_named else []
+            too_few += [each] if each.is_named or is_pure else []
             continue
         joined = _joined(groups, each.values)
         if used and not (_can_split(joined, labels) and len(set(joined.values())) >= ENOUGH):
@@ -134,12 +134,15 @@ def _by_evidence(candidates: list[Candidate], manifest: Manifest) -> list[Candid
         if len(set(joined.values())) != len(set(groups.values())) or len(joined) > len(groups):
             used.append(each)
             groups = joined
-    if too_few and not used:
-        problem = f"{too_few[0].name} looks like groups, but has too few values to split by"
-        raise QuestionError(problem, [NO_GROUPS, *(each.choice for each in too_few)])
+    if not used and (named := [each for each in too_few if each.is_named]):
+        problem = f"{named[0].name} looks like groups, but has too few values to split by"
+        raise QuestionError(problem, [NO_GROUPS, *(each.choice for each in named)])
     if too_few:
         names = some(each.name for each in too_few)
-        manifest.notices.append(f"No groups come from {names}: there would be too few to split.")
+        manifest.notices.append(
+            f"No groups come from {names}: there would be too few to split. The score says "
+            "nothing about new values there."
+        )
     _check_supplied_split([each for each in used if not each.is_named], manifest)
     # With one image for each patient nothing is joined, but the paths are still kept private.
     return used or [each for each in candidates if each.is_named and each.count > 1][:1]

@@ -165,3 +165,17 @@ def test_a_pattern_takes_the_group_from_the_path():
     for pattern, message in {"(": "no regular expression", "z": "finds nothing"}.items():
         with pytest.raises(ScenepipeError, match=message):
             manifest_of(paths, {}, group_pattern=pattern)
+
+
+def test_too_few_videos_to_split_by_are_named():
+    paths = [f"{'ab'[video % 2]}/clip{video}/{n}.png" for video in range(4) for n in range(9)]
+    manifest = manifest_of(paths, {})
+    assert not manifest.groups
+    assert "No groups come from sub-folder 1" in manifest.notices[0]
+
+
+def test_patients_that_are_only_mostly_one_class():
+    paths = [f"{n}.png" for n in range(200)]
+    rows = [f"{path},{(n // 5 + (n % 10 == 0)) % 2},w{n // 5}" for n, path in enumerate(paths)]
+    manifest = manifest_of(paths, {"m.csv": "\n".join(["file,label,wer", *rows])})
+    assert len(set(manifest.groups.values())) == 40
