@@ -22,7 +22,7 @@ from scenepipe.project.editing import set_params
 Result = dict[str, Any]
 Rows = Iterator[tuple[str, str, Result]]  # A table, a row of it, and what was measured.
 REPOSITORY = Path(__file__).parent.parent
-RELEASE = "374ccde"
+RELEASE = "78b2efd"
 
 
 @dataclass

@@ -1,8 +1,6 @@
 """One script for each stage of dvc.yaml. Run one with `python -m stages.NAME`."""
 
-import gc
 import json
-import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,9 +37,6 @@ if sys.argv[0] == "-m":
     from scenepipe.core.interrupts import exit_on_interrupt
 
     exit_on_interrupt()
-    # Imports and tables make many lasting objects, which the collector need not search so often.
-    gc.set_threshold(200_000)
-    # torch's threads wait for each other by spinning 300,000 times, which on a busy machine starves
-    # the thread that they wait for. OpenMP reads this as torch loads.
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    from scenepipe.core.stage import set_up_process
+
+    set_up_process()

@@ -1,9 +1,23 @@
 """Runs a stage as a program."""
 
+import gc
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 from scenepipe.core.errors import plain_errors
+
+
+def set_up_process() -> None:
+    """Call it before torch is imported, which reads these variables. None changes a result."""
+    # Imports and tables make many lasting objects, which the collector need not search so often.
+    gc.set_threshold(200_000)
+    # torch's threads wait for each other by spinning 300,000 times, which on a busy machine starves
+    # the thread that they wait for.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    # Each training step gets fresh memory for its large tensors, and huge pages make that cheap.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 def run_stage(stage: Callable[[Path], None]) -> None:
