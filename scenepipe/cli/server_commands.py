@@ -27,7 +27,7 @@ def serve(
     """Classify images over HTTP. If SCENEPIPE_TOKEN is set, requests must carry it."""
     from scenepipe.serve.api import Token, create_app
     from scenepipe.serve.service import Service
-    from scenepipe.web.running import is_loopback, listen, run
+    from scenepipe.web.server import is_loopback, listen, run
 
     token = Token.from_environment()
     service = Service(model, Limits(max_mb, max_megapixels))

@@ -2,6 +2,8 @@
 
 import base64
 import heapq
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +14,7 @@ from typing import Any, ClassVar, Self
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
-from scenepipe.core.errors import some
+from scenepipe.core.errors import printable, some
 from scenepipe.core.groups import anonymous_path
 from scenepipe.core.records import Answer, ImageRecord, Scored, SplitName, Suspect
 from scenepipe.evaluation.text import TWO_CLASSES
@@ -49,13 +51,25 @@ class Page:
 
     @cached_property
     def anonymous(self) -> bool:
-        """Groups are often patients, so the page then has no path, nor a text that may hold one."""
+        """Groups are often patients, so the page then has no path."""
         return any(image.group for image in self.images)
 
     def name_of(self, row: Any) -> str:
         image = self.files[row.file_path]
         # An unlabelled image is some patient's too, although no table says whose.
         return anonymous_path(replace(image, group="unknown") if self.anonymous else image)
+
+    def shown_notices(self, files: Sequence[str]) -> Sequence[str]:
+        """With groups, those that name none of the source's files or folders."""
+        if not self.anonymous:
+            return self.notices
+        groups = defaultdict(set)
+        for image in self.images:
+            groups[_top(image.file_path)].add(image.group)
+        # A folder such as `images` identifies nobody, and its name is a word in many notices.
+        shared = {top for top, inside in groups.items() if len(inside) > 1}
+        private = set(map(_top, files)) - shared - {*SplitName, *self.results.card.classes}
+        return [notice for notice in self.notices if not _has_a_path(notice, private)]
 
     @property
     def findings(self) -> list[Finding]:
@@ -97,7 +111,8 @@ class Page:
         environment = _environment()
         # Macros see only global values.
         environment.globals.update(page=self, results=self.results, thumbnails=thumbnails)
-        text = environment.get_template(self.template).render(heat_maps=heat_maps)
+        notices = self.shown_notices(images.source.files)
+        text = environment.get_template(self.template).render(heat_maps=heat_maps, notices=notices)
         return text.encode(errors="replace")
 
 
@@ -164,6 +179,16 @@ class ProjectPage(Page):
     def image_lists(self) -> list[Sequence[Any]]:
         duplicates = [each.shown for each in self.conflicts + self.other_duplicates]
         return [*super().image_lists(), self.suspects, self.unsure, *duplicates]
+
+
+def _top(path: str) -> str:
+    return printable(path.partition("/")[0])
+
+
+def _has_a_path(text: str, top_names: set[str]) -> bool:
+    """A path has a slash, or is the name of something at the top of the source."""
+    found = (name for name in top_names if name in text)
+    return "/" in text or any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) for name in found)
 
 
 def _environment() -> Environment:

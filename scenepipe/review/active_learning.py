@@ -15,9 +15,7 @@ PENALTY = 0.3
 ROUNDS = 3
 PSEUDO_LABEL_WEIGHT = 2  # Together they weigh this many times as much as the labels,
 MAX_PSEUDO_LABEL_WEIGHT = 200  # but never more than this many labels.
-MANY_LABELS = (
-    10 * MAX_PSEUDO_LABEL_WEIGHT
-)  # Beside these, pseudo-labels are not worth a second fit.
+MANY_LABELS = 10 * MAX_PSEUDO_LABEL_WEIGHT  # Beside these, pseudo-labels are not worth a refit.
 FOCUS = 4  # The least certain image counts e ** FOCUS times as much as the most certain.
 
 
@@ -84,8 +82,6 @@ def fit_supervised(labelled: Floats, targets: Targets, exclusive: bool) -> Learn
 
 def self_train(learner: Learner, labelled: Floats, targets: Targets, unlabelled: Floats) -> Learner:
     """With few labels, pseudo-labels show where each class's bulk lies, and suggestions improve."""
-    if len(labelled) >= MANY_LABELS:
-        return learner
     total = min(PSEUDO_LABEL_WEIGHT * len(labelled), MAX_PSEUDO_LABEL_WEIGHT, len(unlabelled))
     weights = np.ones(len(labelled) + len(unlabelled), np.float32)
     weights[len(labelled) :] = total / max(1, len(unlabelled))

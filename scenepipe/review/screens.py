@@ -7,8 +7,8 @@ import numpy as np
 
 from scenepipe.core.errors import ScenepipeError, printable
 from scenepipe.review import views
-from scenepipe.review.deciding import SideEffect
-from scenepipe.review.loading import Loader
+from scenepipe.review.edits import SideEffect
+from scenepipe.review.loader import Loader
 from scenepipe.review.session import Session, file_stamp
 from scenepipe.review.views import Part
 

@@ -20,11 +20,11 @@ from scenepipe.data.corrections.file import UnavailableError
 from scenepipe.images.decoding import decode
 from scenepipe.report.gallery import jpeg
 from scenepipe.review import screens
-from scenepipe.review.deciding import Action, Verdict
-from scenepipe.review.loading import Loader
+from scenepipe.review.edits import Action, Verdict
+from scenepipe.review.loader import Loader
 from scenepipe.review.session import Duplicates, Session, Step
 from scenepipe.web.app import refusal, web_app
-from scenepipe.web.running import address, listen, run
+from scenepipe.web.server import address, listen, run
 
 THUMBNAIL, LARGE = 360, 1600
 MAX_IMAGES = 1000  # In one request.

@@ -12,10 +12,10 @@ from scenepipe.core.errors import ScenepipeError
 from scenepipe.data.corrections.decisions import Changes, ImageIndex
 from scenepipe.data.corrections.file import CorrectionsFile, UnavailableError
 from scenepipe.data.corrections.table import CorrectionTable
-from scenepipe.review import deciding
+from scenepipe.review import edits
 from scenepipe.review.active_learning import Embeddings
 from scenepipe.review.collection import Collection
-from scenepipe.review.deciding import SideEffect, Verdict
+from scenepipe.review.edits import SideEffect, Verdict
 from scenepipe.review.snapshot import Snapshot
 
 Duplicates = Literal["ask", "change", "spare"]
@@ -87,19 +87,19 @@ class Session:
     def decide(self, verdicts: list[Verdict], duplicates: Duplicates) -> Step | list[SideEffect]:
         """Saves nothing if it would change other images, and the user is yet to be asked."""
         with self.corrections.locked() as table:
-            changes = deciding.changes_for(verdicts, table)
+            changes = edits.changes_for(verdicts, table)
             selected = {verdict.image.file_path for verdict in verdicts}
-            effects = deciding.side_effects(selected, changes, table)
+            effects = edits.side_effects(selected, changes, table)
             if effects and duplicates == "ask":
                 return effects
-            spared = deciding.sparing(effects, table) if duplicates == "spare" else {}
+            spared = edits.sparing(effects, table) if duplicates == "spare" else {}
             return self._save(table, spared | changes)
 
     def edit_class(self, name: str, new_name: str | None) -> Step:
         if not self.collection.whole:
             raise ScenepipeError("A class can be changed once all the files have been checked.")
         with self.corrections.locked() as table:
-            step = self._save(table, *deciding.class_edit(name, new_name, table))
+            step = self._save(table, *edits.class_edit(name, new_name, table))
         if name in self._index.classes:
             self._removed.add(name)
         return step

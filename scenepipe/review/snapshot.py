@@ -1,7 +1,6 @@
 """The state of every image at one moment: its labels, and what the page's model makes of it."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -10,14 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from scenepipe.core.records import Labels
-from scenepipe.data.corrections.decisions import Decision, Mark, with_duplicates
+from scenepipe.data.corrections.decisions import Mark, with_duplicates
 from scenepipe.data.corrections.table import CorrectionTable
 from scenepipe.data.dataset import Indices
 from scenepipe.evaluation.statistics import accuracy_interval
 from scenepipe.models.task import Targets
-from scenepipe.review.active_learning import Embeddings, Learner, fit_supervised, self_train
+from scenepipe.review.active_learning import (
+    MANY_LABELS,
+    Embeddings,
+    Learner,
+    fit_supervised,
+    self_train,
+)
 from scenepipe.review.collection import Collection, Mask
-from scenepipe.review.deciding import TAKEN_BACK
+from scenepipe.review.edits import TAKEN_BACK
 
 # These bound the time of a fit. More images would hardly change it.
 MAX_LABELLED, MAX_UNLABELLED = 20_000, 2000
@@ -46,11 +51,13 @@ class Snapshot:
         }
         # Those with a row of their own, oldest first.
         self.decided = [row for path in table.decisions if (row := row_of[path]) in self.decisions]
-        self.open = collection.unlabelled & ~self._mask(list(self.decisions))
-        self.excluded = self._where(lambda made: made.labels is None)
-        left = self._where(lambda made: made.leaves_unlabelled)
+        self._has_decision = self._mask(list(self.decisions))
+        self.open = collection.unlabelled & ~self._has_decision
+        no_labels = [(row, made) for row, made in self.decisions.items() if not made.labels]
+        self.excluded = self._mask([row for row, made in no_labels if made.labels is None])
+        left = self._mask([row for row, made in no_labels if made.leaves_unlabelled])
         self.labelled = ~(self.open | self.excluded | left)
-        self.drawn = self._where(lambda made: Mark.RANDOM in made.marks)
+        self.drawn = self._mask([r for r, d in self.decisions.items() if Mark.RANDOM in d.marks])
         self.undrawn = self.open & collection.reserved
         self.blind = collection.reserved & ~self.labelled  # A label for these could be a test.
         self.suggestible = self.open & ~collection.reserved & self.known
@@ -82,7 +89,7 @@ class Snapshot:
         """The labelled images that are no test."""
         tests = self.drawn | self.collection.supplied_tests
         rows = np.flatnonzero(self.labelled & self.known & ~tests)
-        decided_first = np.argsort(~self._mask(list(self.decisions))[rows], kind="stable")
+        decided_first = np.argsort(~self._has_decision[rows], kind="stable")
         return rows[decided_first[:MAX_LABELLED]]
 
     @cached_property
@@ -100,8 +107,8 @@ class Snapshot:
 
     @cached_property
     def suggesting(self) -> Learner | None:
-        if not self.supervised:
-            return None
+        if not self.supervised or len(self.training) >= MANY_LABELS:
+            return self.supervised
         others = self.vectors[np.flatnonzero(self.suggestible)[:MAX_UNLABELLED]]
         return self_train(self.supervised, self.vectors[self.training], self._targets, others)
 
@@ -130,9 +137,6 @@ class Snapshot:
     def _targets(self) -> Targets:
         masks = (self._mask(self.members[name]) for name in self.trained_classes)
         return np.stack([mask[self.training] for mask in masks], axis=1)
-
-    def _where(self, holds: Callable[[Decision], bool]) -> Mask:
-        return self._mask([row for row, decision in self.decisions.items() if holds(decision)])
 
     def _mask(self, rows: list[int] | Indices) -> Mask:
         mask = np.zeros(len(self.collection.images), bool)

@@ -288,8 +288,17 @@ def test_no_patient_is_named_in_a_path_a_reason_or_a_notice(reported, opened):
     html = re.sub(r"base64,[^\"]*", "", (project / PAGE).read_text("utf-8"))
     assert "smith" not in html.lower()
     assert "Skipped: " in page.inner_text("#data")
+    assert "32 groups come from patient" in page.inner_text("#notes")
     known = {f"image-{image.sha256[:12]}" for image in loaded(project).images}
     assert set() < set(page.locator("figcaption small").all_text_contents()) <= known
+
+
+def test_with_groups_only_the_notices_that_name_no_file_or_folder_are_shown(reported):
+    page = loaded(reported("study"))
+    files = [image.file_path for image in page.images] + ["Ann Lee/1.jpg", "bob.csv", "1/a.jpg"]
+    plain = ["12 images count as unlabelled.", "Most images of ill look alike."]
+    naming = ["Left out: Ann Lee (3 images).", "Read bob.csv.", "images/x has no class folders."]
+    assert replace(page, notices=naming + plain).shown_notices(files) == plain
 
 
 def test_scores_of_validation_alone_are_called_optimistic(reported, tmp_path):

@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from scenepipe.review.loading import Loader
+from scenepipe.review.loader import Loader
 from scenepipe.review.server import review_app
-from scenepipe.web.running import address, listen, server_for
+from scenepipe.web.server import address, listen, server_for
 
 expect.set_options(timeout=30_000)
 SELECTED = ".tile[aria-selected=true]"

@@ -11,8 +11,8 @@ from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.features.encoder import Encoder
 from scenepipe.review import collection
-from scenepipe.review.deciding import Verdict
-from scenepipe.review.loading import Loader
+from scenepipe.review.edits import Verdict
+from scenepipe.review.loader import Loader
 from tests.drawing import SHAPES, contents, encoded, shape, write, write_shapes
 from tests.project import PREPARE, RESNET, Project
 from tests.review.helpers import Api, kind_of, reviewing
@@ -164,7 +164,7 @@ def test_a_large_source_can_be_labelled_before_it_is_all_checked(enter, pile, mo
         loader.session.decide([Verdict(early[0], "label", ("early",))], "ask")
         return read_whole(*arguments)
 
-    monkeypatch.setattr("scenepipe.review.loading.read_collection", label_first)
+    monkeypatch.setattr("scenepipe.review.loader.read_collection", label_first)
     loader = Loader(project.root)
     loader.load()
 

@@ -222,6 +222,24 @@ def test_typing_gives_what_was_typed_and_classes_can_be_mended(started, browser)
         assert set(in_file(started).values()) == {"disc", "square", "top", "exclude"}
 
 
+def test_a_name_whose_first_digit_was_taken_for_a_number_key_is_offered_whole(started, browser):
+    with Server(started) as server, opened(browser, server.address) as page:
+        before, path = in_file(started), selected_path(page)
+        page.keyboard.press("1")
+        saved(page, 13)
+        page.keyboard.type("/2 sleeve\n")
+        expect(page.locator("#question")).to_be_visible()
+        page.keyboard.press("Enter")
+        expect(page.locator("#saved")).to_have_text("Saved. 1/2 sleeve, 1 image")
+        assert in_file(started) == before | {path: "1/2 sleeve"}
+
+        page.keyboard.press("2")
+        saved(page, 14)
+        page.keyboard.type("coat\n")  # A word of its own needs no question.
+        saved(page, 15)
+        assert list(in_file(started).values())[-2:] == ["square", "coat"]
+
+
 def test_decisions_are_held_while_they_cannot_be_saved(started, browser):
     file = started / "corrections.csv"
     with Server(started) as server, opened(browser, server.address) as page:

@@ -15,7 +15,7 @@ import httpx
 from scenepipe.serve.api import Token, create_app
 from scenepipe.serve.limits import Limits
 from scenepipe.serve.service import Service
-from scenepipe.web.running import address, listen, server_for
+from scenepipe.web.server import address, listen, server_for
 from tests.project import ROOT
 from tests.releases import FIXTURES
 

@@ -15,7 +15,7 @@ from PIL import Image
 from scenepipe import Classifier
 from scenepipe.serve import schema, service
 from scenepipe.serve.limits import Limits
-from scenepipe.web.running import listen
+from scenepipe.web.server import listen
 from tests.project import ROOT, Project
 from tests.serve.helpers import (
     DISC,

@@ -91,7 +91,9 @@ class CorrectionsFile:
             self._table.put(changes, added_classes)
         except LookupError as failure:
             raise ScenepipeError(printable(f"Nothing was saved: {failure}.")) from None
-        self._data = self._write(before)
+        written = self._write(before)
+        if not self._table.problems:  # The edit may have mended a bad row, or moved it.
+            self._data = written
         self._backup.record("forgotten", filter(None, removed))
         self._backup.record("saved", filter(None, changes.values()))
 

@@ -18,7 +18,9 @@ from scenepipe.data.user_tables import header_names, split_line
 Columns = tuple[str, ...]  # The role of each cell, and "" for a column of the user's.
 TYPED: Columns = ("file_path", "label")
 PASTED: Columns = ("file_path", "given", "label", "score")  # From label_issues.csv.
-OURS: Columns = ("sha256", "review_marks")  # Any row may end in these, whatever its header.
+# Any row may end in these, whatever its header. The last repeats a label that can be a test's,
+# so that the file alone shows when that label has been edited by hand.
+OURS: Columns = ("sha256", "review_marks", "saved_label")
 
 MARKS = {name.lower(): mark for name, mark in Mark.__members__.items()}
 BARE_LIST = re.compile(r"(?<=,) *\[[^\[\]]*,[^\[\]]*\]")  # ["a", "b"], typed without CSV's quotes.
@@ -42,7 +44,10 @@ class Row(NamedTuple):
 
     @property
     def marks(self) -> Mark:
-        return Mark(sum({MARKS[word].value for word in self.get("review_marks").lower().split()}))
+        words = set(self.get("review_marks").lower().split())
+        if self.get("saved_label") not in ("", self.get("label")):
+            words.add("changed")
+        return Mark(sum(MARKS[word].value for word in words))
 
     def with_cells(self, **values: str) -> "Row":
         """A column that it lacks comes last."""
@@ -53,6 +58,11 @@ class Row(NamedTuple):
         while not cells[-1]:
             cells.pop()
         return Row(self.delimiter, columns, cells)
+
+    def notes_for(self, header: "Row") -> list[str]:
+        """Only the cells in the user's own columns, for a row that replaces this one."""
+        columns = zip(self.cells, self.columns, header.columns, strict=False)
+        return ["" if role or new_role else cell for cell, role, new_role in columns]
 
     def line(self) -> str:
         text = io.StringIO()
@@ -74,7 +84,7 @@ def as_header(line: str) -> Row | None:
         names = header_names(cells)
         label = {"label", "suggested"} & {*names} or {"labels", "class", "classname"}
         roles = dict.fromkeys(label, "label") | {"filepath": "file_path", "path": "file_path"}
-        roles |= {"sha256": "sha256", "reviewmarks": "review_marks"}
+        roles |= {name.replace("_", ""): name for name in OURS}
         if "suggested" in label:
             roles["given"] = "given"
         columns = tuple(roles.get(name, "") for name in names)
@@ -107,7 +117,7 @@ def _layouts(header: Columns) -> list[Columns]:
     layouts = [
         (*start, *(name for name in end if name not in start))
         for start in (header, own, PASTED, (*PASTED, "sha256", "suspect"), TYPED)
-        for end in (OURS, OURS[::-1])
+        for end in (OURS, ("review_marks", "sha256"))
     ]
     return list(dict.fromkeys(layouts))
 

@@ -27,7 +27,6 @@ from scenepipe.data.corrections.decisions import (
 )
 from scenepipe.data.corrections.rows import (
     DEFAULT_HEADER,
-    OURS,
     Row,
     as_header,
     as_rows,
@@ -254,20 +253,17 @@ class CorrectionTable:
 
     def _write_decision(self, decision: Decision, replaced: Row | None) -> None:
         number, image = next(self._new_lines), self.index.by_path[decision.file_path]
-        header = self._header_with(OURS, number)
-        # A note in a column of the user's stays with its image.
-        same_columns = replaced and replaced.columns[: len(header.columns)] == header.columns
-        cells = replaced.cells if replaced and same_columns else []
-        row = header._replace(cells=cells).with_cells(
-            file_path=escape(self._name_of(image)),
-            label=escape(self.classes.cell(decision.labels)),
-            sha256=decision.sha256,
-            review_marks=marks_cell(decision.marks),
-        )
-        if "given" in row.columns:
-            row = row.with_cells(
-                given=""
-            )  # It could be taken for an edit that overrules the label.
+        ours = {
+            "file_path": escape(self._name_of(image)),
+            "label": escape(self.classes.cell(decision.labels)),
+            "sha256": decision.sha256,
+            "review_marks": marks_cell(decision.marks),
+        }
+        if Mark.RANDOM in decision.marks:
+            ours["saved_label"] = ours["label"]
+        header = self._header_with(ours, number)
+        notes = replaced.notes_for(header) if replaced else []
+        row = header._replace(cells=notes).with_cells(**ours)
         self._lines[number] = row.line()
         self._matches[image.file_path].append(Match(number, row, image, moved=False))
 

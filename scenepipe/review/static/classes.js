@@ -1,11 +1,11 @@
 // The list of classes, with its search, its number keys, and the dialog that edits a class.
 
 import { ask } from "./api.js";
-import { canDecide, exclude, giveClass } from "./deciding.js";
+import { canDecide, exclude, giveClass } from "./decisions.js";
 import { answerOf, fill, find, images, make, number } from "./dom.js";
-import { open } from "./places.js";
-import { save } from "./saving.js";
-import { focusCursor } from "./selection.js";
+import { open } from "./navigation.js";
+import { save, undo } from "./saving.js";
+import { focusCursor, settle } from "./selection.js";
 import { selectedTiles, state, update } from "./state.js";
 
 export const search = find("#search");
@@ -14,6 +14,9 @@ const FILE_NAME = /\.(jpe?g|png|tiff?|bmp|gif|webp|avif|hei[cf]|dcm|p[bgp]m|jp2)
 const TYPING_GAP = 400; // Milliseconds after a digit in which more text makes it part of a name.
 let highlighted = null; // Until the arrows choose an option, Enter takes the text as it is typed.
 let lookalike = null; // The class that the typed name may be a typo for.
+let numberKey = null; // The step that a number key has just made, and the text from that key on.
+const NEW_WORD = /^\d\/?\p{L}{3}/u; // After a number key, as opposed to `3/4 sleeve` or `2nd`.
+const lastStep = () => [...state.undoable, ...state.unsaved].at(-1);
 
 const names = () => state.overview?.classes.map((each) => each.name) ?? [];
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
@@ -47,6 +50,19 @@ function findImages(text) {
   open("named", text);
 }
 
+/** A slow typist's first digit acts as a number key, and the rest arrives as a new name. */
+function withNumberKey(text) {
+  if (!numberKey || numberKey.step !== lastStep()) return [];
+  const name = numberKey.text + text;
+  const run = async () => {
+    leaveSearch();
+    await undo();
+    await settle();
+    give(name);
+  };
+  return [{ words: `“${name}”, and undo key ${name[0]}`, run, likely: !NEW_WORD.test(name) }];
+}
+
 /** The first is what the text says, letter for letter. */
 function options() {
   const text = typed();
@@ -64,10 +80,11 @@ function options() {
   if (exact) return [option(exact), ...others, finding];
   if (/^\(?exclude\)?$/i.test(text)) return [excluding, ...others];
   if (lookalike === "exclude") others.unshift({ ...excluding, likely: true });
-  return FILE_NAME.test(text) ? [finding, ...others, adding] : [adding, ...others, finding];
+  if (FILE_NAME.test(text)) return [finding, ...others, adding];
+  return [adding, ...others, ...withNumberKey(text), finding];
 }
 
-/** A new name that may be short for a class, or a typo for one, takes a second Enter. */
+/** A new name that may be cut short, or a typo for a class, takes a second Enter. */
 async function enter() {
   if (highlighted === null && options()[0].isNew) {
     const text = typed();
@@ -90,7 +107,7 @@ function highlight(position) {
 }
 
 function leaveSearch() {
-  [search.value, highlighted, lookalike] = ["", null, null];
+  [search.value, highlighted, lookalike, numberKey] = ["", null, null, null];
   search.blur();
   update();
   focusCursor();
@@ -119,7 +136,11 @@ let timer = 0;
 function applyDigits() {
   const [pressed, keyed] = [digits, keys()];
   digits = "";
-  for (const digit of tooEarly ? "" : pressed) if (keyed.has(digit)) give(keyed.get(digit));
+  for (const digit of tooEarly ? "" : pressed) {
+    const before = lastStep();
+    if (keyed.has(digit)) give(keyed.get(digit));
+    if (lastStep() !== before) numberKey = { step: lastStep(), text: digit };
+  }
   if (pressed) update();
 }
 
@@ -135,13 +156,20 @@ export function takesKey(key) {
     search.focus(); // The key itself lands there.
   } else {
     applyDigits();
+    if (numberKey && key.length === 1) numberKey.text += key; // Such as the slash of `3/4`.
+    else numberKey = null;
     return false;
   }
   update();
   return true;
 }
 
-addEventListener("pointerdown", applyDigits, { capture: true });
+function endTyping() {
+  applyDigits();
+  numberKey = null;
+}
+
+addEventListener("pointerdown", endTyping, { capture: true });
 
 async function editClass(name) {
   const [dialog, field] = [find("#edit"), find("#edit input")];

@@ -1,9 +1,9 @@
 // Every command, with its keys and when it applies. Letters are left free for typing a class.
 
 import { search, takesKey } from "./classes.js";
-import { accept, exclude, finish, giveNone, keep, rest, takeBack } from "./deciding.js";
+import { accept, exclude, finish, giveNone, keep, rest, takeBack } from "./decisions.js";
 import { find, number } from "./dom.js";
-import { nextScreen, open } from "./places.js";
+import { nextScreen, open } from "./navigation.js";
 import { redo, undo, whenSaved } from "./saving.js";
 import { inNextRow, moveTo, selectAll } from "./selection.js";
 import { selectedTiles, state, suggestionOf, view } from "./state.js";

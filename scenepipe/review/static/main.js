@@ -3,9 +3,8 @@
 import { ask, pause } from "./api.js";
 import { drawClasses } from "./classes.js";
 import { drawCommands } from "./commands.js";
-import { drawHeader, drawMenu, drawNotices, drawProgress, drawSheet } from "./frame.js";
-import { drawParts } from "./parts.js";
-import { load, openAddress, refresh, revisit } from "./places.js";
+import { drawHeader, drawMenu, drawNotices, drawParts, drawProgress, drawSheet } from "./frame.js";
+import { load, openAddress, refresh, revisit } from "./navigation.js";
 import { whenSaved } from "./saving.js";
 import { fail, kept, onUpdate, state, update } from "./state.js";
 import { drawGrid, drawLarge } from "./tiles.js";

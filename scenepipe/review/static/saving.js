@@ -2,7 +2,7 @@
 
 import { Unavailable, ask, pause } from "./api.js";
 import { answerOf, fill, find, images, inWords, make } from "./dom.js";
-import { here, refresh, revisit } from "./places.js";
+import { here, refresh, revisit } from "./navigation.js";
 import { fail, kept, state, update } from "./state.js";
 
 const MAX_SHOWN = 24;

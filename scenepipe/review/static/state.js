@@ -16,7 +16,7 @@ export const state = {
   screen: EMPTY,
   loading: true,
   settling: false, // What is shown is too new to have been looked at.
-  sighted: new Set(), // Ids of this screen's tiles that have been in the window.
+  visible: new Set(), // Ids of this screen's tiles that have been in the window.
   selected: [], // Positions on the screen.
   cursor: 0,
   anchor: 0, // Where a range starts.

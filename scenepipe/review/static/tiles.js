@@ -1,9 +1,8 @@
 // Draws the grid of images and the large view, and takes clicks on them.
 
-import { accept } from "./deciding.js";
+import { accept } from "./decisions.js";
 import { fill, find, inWords, make } from "./dom.js";
-import { extendTo, focusCursor, select, toggle } from "./selection.js";
-import { watchTiles } from "./sight.js";
+import { extendTo, focusCursor, select, toggle, watchTiles } from "./selection.js";
 import { isDue, isUnsaved, state, suggestionOf, update, view } from "./state.js";
 
 const grid = find("#grid");
@@ -103,7 +102,7 @@ export function drawLarge() {
   find("#large").hidden = !tile;
   find("#sheet").hidden = Boolean(tile);
   if (!tile) return;
-  state.sighted.add(tile.id);
+  state.visible.add(tile.id);
   const [image, src] = [find("#large img"), `images/${tile.id}?large=1`];
   // A new element, so that the last image never stands above this one's caption.
   if (image.getAttribute("src") !== src) image.replaceWith(make("img", { src, alt: tile.path }));

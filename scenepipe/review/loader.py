@@ -52,9 +52,8 @@ class Loader:
 
     def _open(self, collection: Collection) -> None:
         session = Session(self._root, collection)
-        self.session = (
-            self.session or session
-        )  # A preview stays in use until this one can choose too.
+        # A preview stays in use until this one can choose too.
+        self.session = self.session or session
         try:
             for _ in self._encode(session):
                 self.session, self.can_choose = session, True

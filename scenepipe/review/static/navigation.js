@@ -2,8 +2,7 @@
 
 import { ask } from "./api.js";
 import { find } from "./dom.js";
-import { advance, focusCursor, select } from "./selection.js";
-import { settle } from "./sight.js";
+import { advance, focusCursor, select, settle } from "./selection.js";
 import { EMPTY, fail, isDue, selectedTiles, state, update, view } from "./state.js";
 import { VIEWS } from "./views.js";
 

@@ -1,10 +1,9 @@
 // The decisions. Each shows at once as unsaved, until the file holds it.
 
 import { find, images } from "./dom.js";
-import { nextScreen } from "./places.js";
+import { nextScreen } from "./navigation.js";
 import { save, whenSaved } from "./saving.js";
-import { advance, focusCursor } from "./selection.js";
-import { GLANCE, isSighted, settle } from "./sight.js";
+import { REACTION_TIME, advance, focusCursor, wasVisible, settle } from "./selection.js";
 import { isDue, selectedTiles, state, suggestionOf, update, view } from "./state.js";
 
 export const canDecide = () =>
@@ -45,7 +44,7 @@ async function goOn(saved) {
   const { screen } = state;
   if (view().browses || state.view === "similar" || screen.images.some(isDue)) {
     advance();
-    if (!selectedTiles().every(isSighted)) settle();
+    if (!selectedTiles().every(wasVisible)) settle();
     return;
   }
   update({ loading: true, selected: [] }); // A key that comes too early must not hit an old tile.
@@ -65,7 +64,7 @@ const asSuggested = (tile) => ({ action: "label", labels: suggestionOf(tile) });
 const asItIs = () => ({ action: "keep" });
 /** A suggestion that has only just changed is not the one that the user means. */
 const hasSeenSuggestion = (tile) =>
-  suggestionOf(tile) && Date.now() - (tile.suggestedAt ?? 0) > GLANCE;
+  suggestionOf(tile) && Date.now() - (tile.suggestedAt ?? 0) > REACTION_TIME;
 
 export function accept(tiles = selectedTiles()) {
   if (tiles.some(suggestionOf)) {
@@ -92,7 +91,7 @@ export function takeBack() {
  */
 export function rest() {
   const waits = view().checks ? (tile) => isDue(tile) && !tile.conflict : suggestionOf;
-  return state.screen.images.filter((tile) => isSighted(tile) && waits(tile));
+  return state.screen.images.filter((tile) => wasVisible(tile) && waits(tile));
 }
 
 export function finish() {

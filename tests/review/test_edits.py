@@ -13,7 +13,7 @@ from scenepipe.data.corrections import file as corrections_file
 from scenepipe.data.corrections.decisions import Mark
 from scenepipe.data.corrections.file import UnavailableError
 from scenepipe.review.collection import Collection
-from scenepipe.review.deciding import Verdict
+from scenepipe.review.edits import Verdict
 from scenepipe.review.session import Session
 from tests.corrections.test_corrections import PETS, image, sha, unlabelled
 
@@ -64,10 +64,10 @@ def test_the_file_says_what_was_decided_and_how_with_the_newest_last(page):
     page.do("new/3.jpg", "keep")
     page.do("cat/2.jpg", "label", "dog")
     assert page.file.read_text().splitlines() == [
-        "file_path,label,sha256,review_marks",
+        "file_path,label,sha256,review_marks,saved_label",
         f"cat/1.jpg,cat,{sha('cat/1.jpg')},kept",
         "(new class),owl",
-        f"new/1.jpg,owl,{sha('new/1.jpg')},random",
+        f"new/1.jpg,owl,{sha('new/1.jpg')},random,owl",
         f"new/2.jpg,exclude,{sha('new/2.jpg')},chosen",
         f"new/3.jpg,[],{sha('new/3.jpg')},unlabelled kept",
         f"cat/2.jpg,dog,{sha('cat/2.jpg')},changed",
@@ -83,6 +83,24 @@ def test_a_chosen_image_never_becomes_random_and_a_changed_random_one_is_marked(
     assert page.state["new/copy.jpg"] == (("dog",), Mark.CHOSEN | Mark.CHANGED)
     page.do("new/1.jpg", "keep")
     assert page.state["new/1.jpg"] == (("dog",), Mark.RANDOM | Mark.CHANGED)
+
+
+@pytest.mark.parametrize("start", ["file_path,label\n", "2,dog\n", "label;note;path\n"])
+@pytest.mark.parametrize(("typed", "labels"), [("dog", ("dog",)), ("exclude", None)])
+def test_a_random_label_that_is_edited_in_place_counts_as_changed(page, start, typed, labels):
+    page.file.write_text(start)
+    page.do("new/1.jpg", "label", "cat", random=True)
+    assert page.restarted().state["new/1.jpg"] == (("cat",), Mark.RANDOM)
+    page.file.write_text(page.file.read_text().replace("cat", typed, 1))
+    assert page.restarted().state["new/1.jpg"] == (labels, Mark.RANDOM | Mark.CHANGED)
+
+
+def test_a_bad_row_is_named_by_its_present_line_until_a_decision_mends_it(page):
+    page.file.write_text("cat/1.jpg,dog\ncat/2.jpg,dgo\n")
+    page.do("cat/1.jpg", "keep")
+    assert [problem[:11] for problem in page.session.problems()] == ["line 1: dgo"]
+    page.do("cat/2.jpg", "label", "dog")
+    assert page.session.problems() == []
 
 
 def test_further_labels_at_the_first_look_are_no_change(tmp_path):
