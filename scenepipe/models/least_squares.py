@@ -115,11 +115,9 @@ def weighted_solver(
     features: Floats, sample_weights: Floats, penalty: float
 ) -> Callable[[Targets], Floats]:
     roots = torch.tensor(sample_weights, dtype=torch.float32).sqrt()[:, None]
-    inputs = _with_ones(torch.tensor(features, dtype=torch.float32)).mul_(roots)
-    gram = torch.zeros(inputs.shape[1], inputs.shape[1])
-    for batch in batches_of(np.arange(len(inputs)), ROWS_AT_ONCE):
-        _add_gram(gram, inputs[batch].T)
-    factor = _factor(gram, penalty)
+    inputs = _with_ones(torch.as_tensor(features, dtype=torch.float32)).mul_(roots)
+    rows = inputs.numpy()  # NumPy sees that this product is symmetric, and takes half the time.
+    factor = _factor(torch.from_numpy(rows.T @ rows), penalty)
     return lambda targets: _solved(factor, inputs.T @ (roots * torch.tensor(targets))).numpy()
 
 
