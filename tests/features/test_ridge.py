@@ -85,6 +85,7 @@ def test_constant_features_and_identical_images_still_fit(group_count):
 
 
 def test_a_cached_fit_is_reused_only_for_the_same_labels_and_groups(tmp_path, monkeypatch):
+    monkeypatch.setenv("SCENEPIPE_CACHE", str(tmp_path))  # Other tests fit the same data.
     train, validation = blobs([9, 9], 0, 3), blobs([4, 4], 1, 3)
     task, cache = task_in(train), Cache(tmp_path, CacheParams(limit_gb=1))
     solve, calls = least_squares.solve, []
