@@ -126,12 +126,11 @@ def compare(
     experiments, scored = Experiments(Path.cwd()), CROSS_VALIDATION if on == On.folds else on
     if runs:
         from scenepipe.evaluation import compare as comparing  # It loads pandas.
-        from scenepipe.evaluation.compare_text import describe
 
         baseline = experiments.load(runs[0], scored)
         others = [experiments.load(name, baseline.scored) for name in runs[1:] or [WORKSPACE]]
         result = comparing.compare(baseline, *others, margin=margin)
-        lines = describe(result)
+        lines = comparing.describe(result)
     else:
         scored = scored or On.validation
         result = {"set": scored, "experiments": experiments.ranked(scored)}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, YAMLError
 
 from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, printable
@@ -73,6 +73,12 @@ class Experiments:
             ) from None
         except DvcException as error:  # The revision is from before the project.
             raise OSError(error) from None
+        except (json.JSONDecodeError, YAMLError) as error:
+            path = LOCK if isinstance(error, YAMLError) else paths.METRICS
+            raise ScenepipeError(
+                f"{path.as_posix()} of {revision} is damaged, perhaps by a merge conflict. Take "
+                "either side's version, and run `dvc repro`."
+            ) from None
 
     def load(self, name: str, scored: str | None = None) -> Experiment:
         """By default the test set is read, or the folds of a run that has none."""
@@ -101,17 +107,17 @@ class Experiments:
                 f"No run has {SET_TITLES[scored].lower()} scores yet. Make one with `dvc exp run`."
             )
         differing = differing_keys([params for _, _, params, _ in runs])
-        *_, usual_split = runs[0]
+        *_, first_split = runs[0]
         rows = [
             {
                 "name": name,
                 "scores": scores,
                 "params": {key: params[key] for key in differing if key in params},
-                "same_split": split == usual_split,
+                "same_split": split == first_split,
             }
             for name, scores, params, split in runs
         ]
-        return sorted(rows, key=_merit)
+        return sorted(rows, key=_sort_key)
 
     def _revisions(self) -> list[tuple[str, str]]:
         from dvc.repo.experiments.utils import exp_refs
@@ -198,7 +204,7 @@ def differing_keys(params: Sequence[dict[str, Any]]) -> list[str]:
     return sorted({key for run in params for key, value in run.items() if value != first[key]})
 
 
-def _merit(row: dict[str, Any]) -> tuple[bool, float, float]:
+def _sort_key(row: dict[str, Any]) -> tuple[bool, float, float]:
     scores = row["scores"]
     return not row["same_split"], -scores.get("map", scores["accuracy"]), scores.get("loss", 0)
 

@@ -11,8 +11,7 @@ from typer.testing import CliRunner
 from scenepipe.cli.commands import app
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.records import Assignment, Scored
-from scenepipe.evaluation.compare import compare
-from scenepipe.evaluation.compare_text import describe
+from scenepipe.evaluation.compare import compare, describe
 from scenepipe.evaluation.experiments import Experiment, Experiments, table_lines
 from tests.drawing import SHAPES, write
 from tests.project import PREPARE, RESNET, Project
@@ -88,6 +87,25 @@ def test_an_experiment_of_release_0_1_0_is_read_with_its_groups(project, annotat
     run = Experiments(project.root).load("workspace")
     result = compare(run, run)
     assert (result["accuracy"], result["units"]) == ([0.75, 0.75], units)
+
+
+@pytest.mark.parametrize(("group", "name"), [("", "7.jpg"), ("p1", "image-7"), (None, "image-7")])
+def test_no_path_is_printed_unless_a_split_shows_that_there_are_no_groups(group, name):
+    first, second = experiment("A", [7]), experiment("B", [])
+    if group is not None:
+        first.split.append(Assignment("7.jpg", "7", group=group))
+    result = compare(first, second)
+    assert f"  {name} (a): b -> a" in describe(result)
+    assert result["fixed"][0]["file_path"] == "7.jpg"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("damaged", ["reports/metrics.json", "dvc.lock"])
+def test_a_merge_conflict_in_a_runs_files_is_named(project, damaged):
+    write(project.root, "reports/metrics.json", b"{}")
+    write(project.root, damaged, b"<<<<<<< HEAD\na: 1\n=======\na: 2\n>>>>>>> other\n")
+    with pytest.raises(ScenepipeError, match=f"{damaged} of workspace is damaged"):
+        Experiments(project.root).ranked("validation")
 
 
 def test_equal_models_are_not_told_apart():

@@ -9,7 +9,7 @@ from pathlib import Path
 from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, some
 from scenepipe.core.files import write_bytes
-from scenepipe.core.groups import grouped
+from scenepipe.core.groups import anonymous_path, grouped
 from scenepipe.core.params import load_params
 from scenepipe.core.records import Assignment, Cause, ImageRecord, SplitName, TaskName, class_list
 from scenepipe.data.corrections.decisions import Corrections, Decision, is_unlabelled
@@ -199,7 +199,7 @@ def _check_classes(rows: Rows, unlabelled: Rows, multi_label: bool) -> None:
         advice += f" {MULTI_LABEL_HINT}"
     raise ScenepipeError(
         f"No training image is left for {listed(lost)}. {advice}\n  "
-        + some((f"{row.file_path}: {row.reason}" for row in excluded), 3, "\n  ")
+        + some((f"{anonymous_path(row)}: {row.reason}" for row in excluded), 3, "\n  ")
     )
 
 
