@@ -2,13 +2,13 @@
 
 An edit here reruns training and what follows it. DVC does not see edits to other files that this
 one imports, unless you add them beside custom.py in dvc.yaml. A hook that cannot take effect stops
-the stage, and so does a function that nothing uses, unless its name starts with _.
+the stage, and so does a function that no hook uses, unless its name starts with _.
 """
 
 # import random
 #
 # from torch import nn
-# from torch.nn import functional
+# from torch.nn import functional as F
 
 
 # def loss(logits, targets):
@@ -17,7 +17,9 @@ the stage, and so does a function that nothing uses, unless its name starts with
 #     `logits` is [N, classes]. `targets` is [N] class numbers, or for multi-label data
 #     [N, classes] floats of 0 and 1.
 #     """
-#     cross_entropy = functional.cross_entropy(logits, targets, reduction="none")
+#     multi_label = targets.ndim == 2
+#     plain = F.binary_cross_entropy_with_logits if multi_label else F.cross_entropy
+#     cross_entropy = plain(logits, targets, reduction="none")
 #     return ((1 - (-cross_entropy).exp()) ** 2 * cross_entropy).mean()
 
 

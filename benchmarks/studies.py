@@ -27,9 +27,9 @@ def _study(sample: Dataset, outside: Dataset) -> tuple[float, float, float]:
     """The accuracy by folds, on the sample's test set, and of the same model on outside photos."""
     from scenepipe.models.device import Hardware
     from scenepipe.training.cross_validate import cross_val_predict
-    from scenepipe.training.fitting import fit, predict
     from scenepipe.training.hooks import Hooks
     from scenepipe.training.recipe import TrainParams
+    from scenepipe.training.train import fit
 
     task = task_for(sample.description.task, sample.images)
     params = load_params(Path(), "split", SplitParams)
@@ -45,7 +45,7 @@ def _study(sample: Dataset, outside: Dataset) -> tuple[float, float, float]:
         for name in (SplitName.TRAIN, SplitName.VALIDATION, SplitName.TEST)
     )
     both = test.joined(outside)
-    right = predict(fit_head(train, validation), both)[1].numpy()[task.targets(both.images)]
+    right = fit_head(train, validation).predict(both)[1].numpy()[task.targets(both.images)]
     return float(by_folds.mean()), right[: len(test)].mean(), right[len(test) :].mean()
 
 

@@ -10,9 +10,9 @@ from scenepipe.core.records import ImageRecord
 from scenepipe.data.dataset import Dataset, InputsDescription
 from scenepipe.models.device import Hardware
 from scenepipe.models.task import task_for
-from scenepipe.training.fitting import fit, predict
 from scenepipe.training.hooks import Hooks
 from scenepipe.training.recipe import TrainParams
+from scenepipe.training.train import fit
 from tests.drawing import SHAPES, shape
 from tests.project import ROOT
 
@@ -40,7 +40,7 @@ def images_of(labels, seed=0):
 
 
 def blobs(sizes, seed, distance, widths=(16,), telling=0):
-    """Classes whose centres lie `distance` apart, in the first columns of the tap `telling`."""
+    """Classes whose centres lie `distance` apart, in the first columns of part `telling`."""
     random = np.random.default_rng(seed)
     labels = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
     features = random.normal(size=(len(labels), sum(widths))).astype("f")
@@ -94,7 +94,7 @@ def fitted_to(train, validation, **changes):
 
 def answers(fitted, data):
     """The probabilities, the decisions and the targets."""
-    probabilities, decisions = predict(fitted, data)
+    probabilities, decisions = fitted.predict(data)
     return probabilities.numpy(), decisions.numpy(), fitted.rule.task.targets(data.images)
 
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scenepipe.core import paths
 from scenepipe.core.files import replacing
 from scenepipe.core.groups import group_ids
-from scenepipe.core.parallel import cores, parallel_map
+from scenepipe.core.parallel import cores, parallel_map, progress
 from scenepipe.core.records import File, ImageRecord, SplitName, Stored
 from scenepipe.core.tables import Document
 from scenepipe.images.decoding import Pixels
@@ -65,7 +65,7 @@ class Dataset:
         return self.take(np.arange(min(count, len(self))))
 
     def identity(self) -> str:
-        """A hash of the content. A few inputs stand for all: other code changes every one."""
+        """A hash of the content. A few inputs suffice, since a change of code alters them all."""
         images = [(image.sha256, image.labels, image.group) for image in self.images]
         digest = hashlib.sha256(ascii((self.description, images)).encode())
         digest.update(self.first(8).tobytes())
@@ -91,8 +91,12 @@ class Dataset:
 
         return Dataset(self.description, self.images + other.images, take)
 
-    def stream(self, batches: Iterable[Indices]) -> Iterator[NDArray[Any]]:
-        return self.map_batches(self.take, batches)
+    def batches(self, size: int, title: str) -> Iterator[NDArray[Any]]:
+        """All the inputs in order, with a progress bar."""
+        with progress(title, len(self), leave=False, delay=1) as bar:
+            for inputs in self.map_batches(self.take, batches_of(np.arange(len(self)), size)):
+                yield inputs
+                bar.update(len(inputs))
 
     def map_batches(
         self, load: Callable[[Indices], Any], batches: Iterable[Indices]

@@ -41,11 +41,11 @@ def evaluate(root: Path) -> None:
 
     for name, table in paths.SCORED.items():
         table.write(root, results[name].predictions if name in results else [])
-    tabled = results.get(SplitName.TEST) or results.get(FOLDS) or results[SplitName.VALIDATION]
-    paths.PER_CLASS.write(root, tabled.per_class)
-    paths.CONFUSION.write(root, tabled.confusion)
-    paths.CURVES.write(root, tabled.curves)
-    paths.LABEL_ERRORS.write(root, tabled.label_errors)
+    for_tables = results.get(SplitName.TEST) or results.get(FOLDS) or results[SplitName.VALIDATION]
+    paths.PER_CLASS.write(root, for_tables.per_class)
+    paths.CONFUSION.write(root, for_tables.confusion)
+    paths.CURVES.write(root, for_tables.curves)
+    paths.LABEL_ERRORS.write(root, for_tables.label_errors)
 
     metrics = {name: result.scores for name, result in results.items()}
     metrics.setdefault(SplitName.TEST, {"images": 0})["corrections"] = _corrected_in_test(split)
@@ -55,9 +55,9 @@ def evaluate(root: Path) -> None:
     kind = DataKind.SAMPLE if summary.sample else DataKind.REAL
     write_json(root / paths.METRICS, metrics | {"data": {"kind": kind, "skipped": summary.skipped}})
 
-    lead = results.get(FOLDS, tabled)
-    lines = stage_lines(metrics, summary.sample) + small_class_notices(split, lead.predictions)
-    if warning := baseline_warning(lead.scores, lead.predictions):
+    headline = results.get(FOLDS, for_tables)
+    lines = stage_lines(metrics, summary.sample) + small_class_notices(split, headline.predictions)
+    if warning := baseline_warning(headline.scores, headline.predictions):
         lines.append(warning)
     print(*lines, sep="\n")
 

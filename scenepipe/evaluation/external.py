@@ -139,16 +139,16 @@ def score_external(
 
     images = listed if whole else _test_set(listed, notes)
     if project:
-        images = _unseen(images, listed, source, project, notes)
-        images = _as_in_run(images, project, notes)
-        images = _of_other_groups(images, project, bool(params), notes)
+        images = _without_training_images(images, listed, source, project, notes)
+        images = _with_run_corrections(images, project, notes)
+        images = _without_training_groups(images, project, bool(params), notes)
     else:
         notes.notices.append(
             "Could not check for training images, which would raise the scores. That needs the "
             "project that trained this model, with the same split."
         )
     images = _of_known_classes(images, card, notes) if images else []
-    answers = list(_answered(classifier, source, images, notes))
+    answers = list(_predictions(classifier, source, images, notes))
     if not answers:
         raise ScenepipeError(" ".join([f"{data} has no image left to score.", *notes.notices]))
     scored = [image for image, _ in answers]
@@ -178,7 +178,7 @@ def _test_set(images: list[ImageRecord], notes: Notes) -> list[ImageRecord]:
     return test or images
 
 
-def _unseen(
+def _without_training_images(
     images: list[ImageRecord],
     listed: list[ImageRecord],
     source: Source,
@@ -206,7 +206,7 @@ def _unseen(
     return [image for image in images if image.file_path not in seen]
 
 
-def _as_in_run(
+def _with_run_corrections(
     images: list[ImageRecord], project: TrainingProject, notes: Notes
 ) -> list[ImageRecord]:
     """The run's own files take its exclusions, corrections and groups."""
@@ -227,7 +227,7 @@ def _as_in_run(
     return kept
 
 
-def _of_other_groups(
+def _without_training_groups(
     images: list[ImageRecord], project: TrainingProject, own_source: bool, notes: Notes
 ) -> list[ImageRecord]:
     """In other data, a group of the same name may be someone else: every hospital has a `p01`."""
@@ -269,7 +269,7 @@ def _of_known_classes(images: list[ImageRecord], card: Card, notes: Notes) -> li
     return [image for image in renamed if image.labels or not exclusive]
 
 
-def _answered(
+def _predictions(
     classifier: Classifier, source: Source, images: Sequence[ImageRecord], notes: Notes
 ) -> Iterator[tuple[ImageRecord, Outcome]]:
     def prepare(image: ImageRecord) -> Pixels | PictureError:

@@ -204,8 +204,8 @@ def _worst_errors(answers: _Answers) -> Iterator[LabelError]:
         probabilities = answers.probabilities[:, at]
         for missed, wrong in ((True, has & ~called), (False, called & ~has)):
             rows = np.flatnonzero(wrong)
-            merit = probabilities[rows] if missed else -probabilities[rows]
-            for row in rows[merit.argsort(kind="stable")[:WORST_ERRORS]]:
+            keys = probabilities[rows] if missed else -probabilities[rows]
+            for row in rows[keys.argsort(kind="stable")[:WORST_ERRORS]]:
                 image, probability = answers.images[row], float(str(probabilities[row]))
                 yield LabelError(image.file_path, image.sha256, name, missed, probability)
 

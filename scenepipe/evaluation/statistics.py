@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 CHANCE = 0.05  # That an interval misses the truth.
 # A set with few mistakes cannot show whether mistakes come together. This many assumed ones,
 # which do, keep the interval wide until real ones outweigh them.
-PRIOR_MISTAKES = 2
+PRIOR_ERRORS = 2
 # In folds, each image helps to fit the models that score the others, so two images' results
 # are tied both ways. Where there is nothing to learn, that can double the variance.
 FOLD_VARIANCE = 2
@@ -62,7 +62,7 @@ def estimate_interval(
     value, influence, cases = estimate
     deviations = influence * cases  # On the scale of right and wrong answers.
     as_share, seen = value * (1 - value) * cases, float(deviations @ deviations)
-    size = cases * (as_share + PRIOR_MISTAKES) / (seen + PRIOR_MISTAKES)
+    size = cases * (as_share + PRIOR_ERRORS) / (seen + PRIOR_ERRORS)
     independent = _effective_size(deviations, groups, in_folds) / len(deviations)
     return _wilson(value, size * independent, CHANCE)
 
@@ -130,11 +130,11 @@ def _effective_size(
     # The spread is itself a guess when groups are few, which Student's t allows for.
     equal_groups = total**2 / (sizes**2).sum()  # As many of one size would weigh the same.
     many, few = stdtrit([total - 1, max(equal_groups - 1, 1)], 1 - chance / 2)
-    size = total / _inflation(values - values.mean(), groups, sizes) * (many / few) ** 2
+    size = total / _design_effect(values - values.mean(), groups, sizes) * (many / few) ** 2
     return float(max(size, equal_groups)) / discount  # At worst, a group counts as one image.
 
 
-def _inflation(
+def _design_effect(
     deviations: NDArray[np.float64], groups: ArrayLike, sizes: NDArray[np.float64]
 ) -> float:
     """The variance of the mean, over what it would be with independent images."""
@@ -151,4 +151,4 @@ def _inflation(
     independent = summed_squares.sum()
     expected = independent + (usual_size - 1) * correlation
     variance = max(seen, expected, independent)
-    return (variance + PRIOR_MISTAKES * usual_size) / (independent + PRIOR_MISTAKES)
+    return (variance + PRIOR_ERRORS * usual_size) / (independent + PRIOR_ERRORS)

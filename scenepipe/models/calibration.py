@@ -11,7 +11,7 @@ Values = NDArray[np.floating]
 MIN_GROUPS = 5  # Fewer are too little evidence on which to move a decision.
 MAX_VALUES = 1_000_000  # More logits than this do not change two numbers.
 MIN_GAIN, MAX_GAIN = 0.01, 100
-STEPS, HALVINGS, SETTLED = 30, 8, 0.01
+STEPS, HALVINGS, TOLERANCE = 30, 8, 0.01
 # Multi-label. One over the variance that is expected of a label's own gain and offset.
 OWN_PRECISION = np.array([1 / 0.25**2, 1 / 1.0**2])
 SHARED_PRECISION = np.array([1e-4, 0.1, 1.0, 0.1])  # Of the four terms of `_shared_fit`.
@@ -156,16 +156,16 @@ def _logistic_fits(
         gradient = (
             terms @ (shares - targets)[..., None] + ((factors - start) * precision)[..., None]
         )
-        curvature = (terms * (shares * (1 - shares))[:, None]) @ terms.swapaxes(1, 2)
+        hessian = (terms * (shares * (1 - shares))[:, None]) @ terms.swapaxes(1, 2)
         # The small multiple of the diagonal outweighs rounding where two terms are nearly one.
-        steadied = curvature * (1 + 1e-5 * np.eye(len(start))) + np.diag(precision)
-        move = np.linalg.solve(steadied, gradient)[..., 0]
+        damped = hessian * (1 + 1e-5 * np.eye(len(start))) + np.diag(precision)
+        move = np.linalg.solve(damped, gradient)[..., 0]
         for _ in range(HALVINGS):
             after = losses(factors - move)
-            if not (worse := after > before + SETTLED).any():
+            if not (worse := after > before + TOLERANCE).any():
                 break
             move[worse] /= 4
         factors, gain, before = factors - move, (before - after).max(), after
-        if gain < SETTLED:
+        if gain < TOLERANCE:
             break
     return factors.astype(np.float32)

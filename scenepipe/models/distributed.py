@@ -80,7 +80,7 @@ def launch(module: str, params: DistributedParams) -> None:
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.run import main as torchrun
 
-    meeting = ["--standalone", "--local-addr=127.0.0.1"]
+    rendezvous = ["--standalone", "--local-addr=127.0.0.1"]
     if params.hosts > 1:
         host = os.environ.get("NODE_RANK", "")
         if host not in map(str, range(params.hosts)):
@@ -88,22 +88,22 @@ def launch(module: str, params: DistributedParams) -> None:
                 f"distributed.hosts is {params.hosts}, so set NODE_RANK on each host to its "
                 f"number, from 0 to {params.hosts - 1}."
             )
-        meeting = [f"--nnodes={params.hosts}", f"--node-rank={host}"]
-        meeting += [f"--master-addr={params.address}", f"--master-port={params.port}"]
+        rendezvous = [f"--nnodes={params.hosts}", f"--node-rank={host}"]
+        rendezvous += [f"--master-addr={params.address}", f"--master-port={params.port}"]
     elif sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     # Where this is not set, torchrun leaves each rank one thread.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores() // params.processes)))
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     try:
-        torchrun([*meeting, f"--nproc-per-node={params.processes}", "--module", module])
+        torchrun([*rendezvous, f"--nproc-per-node={params.processes}", "--module", module])
     except ChildFailedError:
         raise ScenepipeError("A rank stopped; its message is above.") from None
     except SignalException:
         raise KeyboardInterrupt from None
     except RuntimeError as error:
         raise ScenepipeError(
-            f"The ranks could not meet at {params.address}:{params.port}: {error}"
+            f"The ranks could not connect at {params.address}:{params.port}: {error}"
         ) from None
     sys.exit(0)
 

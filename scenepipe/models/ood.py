@@ -16,15 +16,15 @@ from torch import Tensor, nn
 from scenepipe.core.records import ImageRecord, Labels
 from scenepipe.data.dataset import Dataset, Indices
 
-DIRECTIONS, IMAGES_FOR_A_DIRECTION = 64, 4
+DIRECTIONS, IMAGES_PER_DIRECTION = 64, 4
 PRIOR_IMAGES = 5  # A feature that hardly varied in training must not explode where it does.
-LONG, TINY = 0.9, 1e-6  # A quantile of the embeddings' lengths, and a floor for divisors.
+LENGTH_QUANTILE, TINY = 0.9, 1e-6
 FOLDS = 4
 FLAGGED_SHARE = 0.042  # Far enough under 5% that a test set seldom shows more by chance.
-SPARE_GROUPS = 3  # The threshold is a third higher for nine groups, and 1% for 300.
-MEDIAN_LEEWAY = 0.5  # For one group: over twice the relative standard error of a median.
+MARGIN_GROUPS = 3  # The threshold is a third higher for nine groups, and 1% for 300.
+MEDIAN_TOLERANCE = 0.5  # For one group: over twice the relative standard error of a median.
 MAX_WIDENING = 1.4
-LEARNT_ROOM = 1.1  # A network that has learnt from validation puts its edge about 6% too near.
+REFIT_MARGIN = 1.1  # A network that has learnt from validation gets a threshold 6% too low.
 
 
 class Distance(nn.Module):
@@ -36,7 +36,7 @@ class Distance(nn.Module):
 
     def __init__(self, embeddings: Tensor) -> None:
         super().__init__()
-        self.longest = max(embeddings.norm(dim=1).quantile(LONG).item(), TINY)
+        self.longest = max(embeddings.norm(dim=1).quantile(LENGTH_QUANTILE).item(), TINY)
         scaled = self._scaled(embeddings)
         count, mean = len(scaled), scaled.mean(0)
         centred = scaled.sub_(mean)
@@ -65,9 +65,9 @@ def _squared_lengths(rows: Tensor) -> Tensor:
 
 
 def _main_directions(values: Tensor) -> Tensor:
-    """[width, directions], each as long as the share of a step along it that is forgiven."""
+    """[width, directions], each as long as the share of a step along it that is discounted."""
     count, width = values.shape
-    rank = max(1, min(DIRECTIONS, count // IMAGES_FOR_A_DIRECTION, width // 2))
+    rank = max(1, min(DIRECTIONS, count // IMAGES_PER_DIRECTION, width // 2))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         _, sizes, directions = torch.svd_lowrank(values, q=rank)
@@ -109,14 +109,14 @@ def fit_detector(
     # A trained network has seen the training images, so no fold can hold them out.
     if description.frozen and train_groups.max() > 0:
         out_of_fold = _out_of_fold_distances(train_embeddings, train_groups % FOLDS)
-        # Folds add many images, but validation lying further off betrays groups that are unknown.
-        if held_out.median() <= (1 + MEDIAN_LEEWAY / math.sqrt(groups)) * out_of_fold.median():
+        # Folds add many images, but validation lying further off points to undeclared groups.
+        if held_out.median() <= (1 + MEDIAN_TOLERANCE / math.sqrt(groups)) * out_of_fold.median():
             held_out = torch.cat([held_out, out_of_fold])
             groups += int(train_groups.max()) + 1
-    # Where images of this kind end. The fewer groups that show it, the more room they get.
-    edge = (1 + SPARE_GROUPS / groups) * held_out.quantile(1 - FLAGGED_SHARE).item()
+    # Where images of this kind end. The fewer groups that show it, the wider the margin.
+    edge = (1 + MARGIN_GROUPS / groups) * held_out.quantile(1 - FLAGGED_SHARE).item()
     if description.learns_everything and not description.frozen:
-        edge *= LEARNT_ROOM
+        edge *= REFIT_MARGIN
     # Images of other kinds begin about as far off as the origin. Where the training images are
     # much alike that leaves a gap, half of which goes to new cameras and scanners.
     origin = distance(torch.zeros_like(train_embeddings[:1])).item()

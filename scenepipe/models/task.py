@@ -134,8 +134,8 @@ class SingleLabel(Task):
         # A supplied validation set may have another mix of classes.
         weights = targets @ (training.mean(axis=0) / np.maximum(targets.mean(axis=0), 1e-9))
         # Platt's prior: a small set without mistakes does not justify certainty.
-        doubt = max(smoothing, 1 / (evidence + 2))
-        soft = (1 - doubt) * targets.astype(np.float32) + doubt / targets.shape[1]
+        smoothing = max(smoothing, 1 / (evidence + 2))
+        soft = (1 - smoothing) * targets.astype(np.float32) + smoothing / targets.shape[1]
         soft *= (evidence * weights / weights.sum())[:, None]
         return fit_calibration(logits, soft, self.prior(training) * is_imbalanced(training))
 

@@ -26,7 +26,7 @@ FILE_NAME, REFERENCE = "state.safetensors", "$tensor"
 def run_key(recipe: Recipe, hooks: Hooks, hardware: Hardware, *data: Dataset) -> str:
     """Names a run by all that its weights depend on."""
     machine = hardware.device, hardware.dtype, hardware.world.size
-    code = code_version("scenepipe.training.fitting", "torch", "torchvision", "timm")
+    code = code_version("scenepipe.training.train", "torch", "torchvision", "timm")
     run = recipe, hooks.source, machine, code, [each.identity() for each in data]
     return hashlib.sha256(repr(run).encode()).hexdigest()
 

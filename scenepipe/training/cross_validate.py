@@ -28,10 +28,10 @@ Answers = dict[str, Any]  # `probabilities` and `decision`, with a row for each 
 
 
 def cross_validate(root: Path) -> None:
-    asked = load_params(root, "cross_validate", FoldParams)
+    params = load_params(root, "cross_validate", FoldParams)
     split = load_params(root, "split", SplitParams)
     frozen = read_json(root / paths.DESCRIPTION)["frozen"]
-    folds = plan_folds(paths.SPLIT.read(root), asked, split, frozen)
+    folds = plan_folds(paths.SPLIT.read(root), params, split, frozen)
     scored, answers = _score_folds(root, folds) if folds else ([], {})
     paths.FOLDS.write(root, scored)
     write_bytes(root / paths.FOLD_ANSWERS, save(answers))
@@ -42,23 +42,15 @@ def cross_validate(root: Path) -> None:
 def _score_folds(root: Path, folds: list[Fold]) -> tuple[list[Folded], Answers]:
     from scenepipe.data.dataset import open_split
     from scenepipe.models.device import DeviceParam, Hardware, choose_device, memory_advice
-    from scenepipe.models.params import WeightsParams
     from scenepipe.models.task import task_for
-    from scenepipe.training.fitting import fit
-    from scenepipe.training.hooks import load_hooks
-    from scenepipe.training.recipe import TrainParams
+    from scenepipe.training.train import MEMORY_ADVICE, configured_fit
 
     names = SplitName.TRAIN, SplitName.VALIDATION, SplitName.TEST
     train, validation, test = (open_split(root, name) for name in names)
-    fit_fold = partial(
-        fit,
-        task=task_for(train.description.task, train.images),
-        params=load_params(root, "train", TrainParams),
-        hooks=load_hooks(root),
-        hardware=Hardware(choose_device(load_params(root, "device", DeviceParam))),
-        weights=str(root / load_params(root, "model", WeightsParams).weights),
-    )
-    with memory_advice("Lower train.batch_size or model.image_size."):
+    task = task_for(train.description.task, train.images)
+    hardware = Hardware(choose_device(load_params(root, "device", DeviceParam)))
+    fit_fold = partial(configured_fit(root), task=task, hardware=hardware)
+    with memory_advice(MEMORY_ADVICE):
         return cross_val_predict(train.joined(validation).joined(test), folds, fit_fold)
 
 
@@ -66,14 +58,13 @@ def cross_val_predict(
     data: "Dataset", folds: Sequence[Fold], fit: Callable[["Dataset", "Dataset"], "Fitted"]
 ) -> tuple[list[Folded], Answers]:
     from scenepipe.core.parallel import progress
-    from scenepipe.training.fitting import predict
 
     scored, answers = [], []
     with progress("Folds", sum(len(fold.scored) for fold in folds), leave=False, delay=1) as bar:
         for number, fold in enumerate(folds, 1):
-            with redirect_stdout(io.StringIO()):  # Only the exported model tells of its epochs.
+            with redirect_stdout(io.StringIO()):  # Only the exported model prints its epochs.
                 fitted = fit(data.holding(fold.train), data.holding(fold.validation))
-            answers.append(predict(fitted, data.holding(fold.scored)))
+            answers.append(fitted.predict(data.holding(fold.scored)))
             scored += [Folded(row.file_path, row.sha256, number) for row in fold.scored]
             bar.update(len(fold.scored))
     probabilities, decisions = map(np.concatenate, zip(*answers, strict=True))

@@ -17,11 +17,11 @@ from scenepipe.models.calibration import MIN_GROUPS, Calibration, Floats, count_
 from scenepipe.models.task import IMBALANCE, Targets, Task, is_imbalanced, rare_classes
 from scenepipe.training.recipe import OperatingPoint, Recipe
 
-SAFE_THRESHOLD, LOWEST_THRESHOLD = 0.5, 0.1
+DEFAULT_THRESHOLD, LOWEST_THRESHOLD = 0.5, 0.1
 MIN_F1_GROUPS = 10  # With a label, and without it, to choose its threshold from.
-MIN_AGREEMENT = 0.9  # The correlation from which ridge's scores can stand in for the model's.
+MIN_CORRELATION = 0.9  # From this on, ridge's scores can stand in for the model's.
 DIGITS = 6
-EDGE = 1e-6  # A threshold stays this far from 0 and 1.
+EPSILON = 1e-6
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ def fit_rule(
         logits = np.concatenate([_as_logits(out_of_fold, logits), logits])
         data = train.joined(validation)
     if point:
-        thresholds, doubts = _for_operating_point(point, logits, task, data)
-        warnings += doubts
+        thresholds, shortfall = _for_operating_point(point, logits, task, data)
+        warnings += shortfall
     else:
         thresholds = _for_best_f1(logits, task.targets(data.images), data.groups)
     listed = thresholds.astype(float).round(DIGITS).tolist()
@@ -146,8 +146,8 @@ def _agree(scores: Floats, logits: Floats, groups: Indices) -> bool:
     if len(np.unique(groups)) < MIN_GROUPS:
         return False
     scores, logits = scores - scores.mean(axis=0), logits - logits.mean(axis=0)
-    spreads = scores.std(axis=0) * logits.std(axis=0) + EDGE
-    return bool(np.median((scores * logits).mean(axis=0) / spreads) >= MIN_AGREEMENT)
+    spreads = scores.std(axis=0) * logits.std(axis=0) + EPSILON
+    return bool(np.median((scores * logits).mean(axis=0) / spreads) >= MIN_CORRELATION)
 
 
 def _as_logits(out_of_fold: Floats, logits: Floats) -> Floats:
@@ -156,7 +156,7 @@ def _as_logits(out_of_fold: Floats, logits: Floats) -> Floats:
     A small validation set cannot place a threshold, but it can show how the two relate.
     """
     training, paired = np.split(out_of_fold, [-len(logits)])
-    scale = logits.std(axis=0) / (paired.std(axis=0) + EDGE)
+    scale = logits.std(axis=0) / (paired.std(axis=0) + EPSILON)
     return (training - paired.mean(axis=0)) * scale + logits.mean(axis=0)
 
 
@@ -165,7 +165,7 @@ def _for_best_f1(logits: Floats, targets: Targets, groups: Indices) -> Floats:
 
     That moves far less with the images than the threshold which happens to be best on them.
     """
-    thresholds = np.full(targets.shape[1], SAFE_THRESHOLD, np.float32)
+    thresholds = np.full(targets.shape[1], DEFAULT_THRESHOLD, np.float32)
     evidence = np.minimum(count_groups(targets, groups), count_groups(~targets, groups))
     for label in np.flatnonzero(evidence >= MIN_F1_GROUPS):
         found = np.cumsum(targets[np.argsort(-logits[:, label], kind="stable"), label])
@@ -184,12 +184,12 @@ def _for_operating_point(
     sizes = np.unique(data.groups[members], return_counts=True)[1]
     # Groups of unequal size count as fewer (Kish's effective sample size).
     groups = round(sizes.sum() ** 2 / max(1, (sizes**2).sum()))
-    needed = max(MIN_GROUPS, math.ceil(point.value / (1 - point.value) - EDGE))
+    needed = max(MIN_GROUPS, math.ceil(point.value / (1 - point.value) - EPSILON))
 
-    threshold, outcome = SAFE_THRESHOLD, "That is too few to move the decision at all."
+    threshold, outcome = DEFAULT_THRESHOLD, "That is too few to move the decision at all."
     if len(sizes) >= MIN_GROUPS:
         margin = _margin_for(point.value, margins[members], margins[~members], groups)
-        threshold = round(float(sigmoid(np.array(margin)).clip(EDGE, 1 - EDGE)), DIGITS)
+        threshold = round(float(sigmoid(np.array(margin)).clip(EPSILON, 1 - EPSILON)), DIGITS)
         outcome = f"On new ones, count on no more than {groups / (groups + 1):.2f}."
     warning = (
         f"The {point.measure} of {point.value:g} may not be met: it takes {needed:,} independent "

@@ -1,9 +1,9 @@
-"""What training leaves behind: the weights, the trained part as an ONNX graph, and the card."""
+"""The train stage's outputs: the weights, the trained part as an ONNX graph, and the card."""
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, first_line
 from scenepipe.core.files import write_bytes, write_json
-from scenepipe.core.parallel import parallel_map, progress
-from scenepipe.data.dataset import Dataset, InputsDescription, batches_of
+from scenepipe.core.parallel import parallel_map
+from scenepipe.data.dataset import Dataset, InputsDescription
 from scenepipe.inference.card import FORMAT_VERSION, Card, digest_of
 from scenepipe.inference.session import OUTPUTS, Outcome, Session
 from scenepipe.models.layers import count_parameters, layer_table
@@ -25,7 +25,6 @@ from scenepipe.models.onnx.quantise import halved, quantise
 from scenepipe.models.onnx.tracing import trace
 from scenepipe.models.ood import fit_detector, stratified_sample
 from scenepipe.training.checkpoint import cpu_copy
-from scenepipe.training.hooks import Hooks
 from scenepipe.training.trainer import Fitted
 
 LIBRARIES = ("torch", "timm", "onnx", "onnxruntime", "numpy", "pillow")
@@ -57,10 +56,8 @@ class _Exported(nn.Module):
 
 
 @torch.no_grad()
-def save_model(
-    root: Path, fitted: Fitted, hooks: Hooks, train: Dataset, validation: Dataset
-) -> Card:
-    description, task, hardware = train.description, fitted.rule.task, fitted.hardware
+def save_model(root: Path, fitted: Fitted, train: Dataset, validation: Dataset) -> Card:
+    description, task, hardware = fitted.description, fitted.rule.task, fitted.hardware
     network = fitted.network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     if description.kind == "custom":  # Training may have led it into a branch that was not traced.
         check_custom_network(network, validation)
@@ -71,10 +68,11 @@ def save_model(
     graph, precision = _in_precision(exact, fitted, validation)
 
     device = "cpu" if train.frozen else hardware.device
-    embed = _torch_embedder(exported, device) if graph is exact else _graph_embedder(graph)
+    # int8 adds to every distance, so the OOD threshold must then come from the exported graph.
+    embedder = exported.to(device) if graph is exact else Session(graph)
     sample = train.subset(stratified_sample(train.images, OOD_ROWS if train.frozen else OOD_IMAGES))
-    embeddings = _embeddings(embed, validation)
-    detector = fit_detector(_embeddings(embed, sample), sample, embeddings, validation)
+    embeddings = _embeddings(embedder, validation, device)
+    detector = fit_detector(_embeddings(embedder, sample, device), sample, embeddings, validation)
 
     if train.frozen and "fp32" not in precision:  # Beside a small backbone, the head's size counts.
         graph = halved(graph)
@@ -92,7 +90,7 @@ def save_model(
         trained_on=digest_of(images),
         best_epoch=fitted.best_epoch,
         train=asdict(fitted.recipe) | machine,
-        hooks=hooks.names,
+        hooks=fitted.hooks.names,
         warnings=fitted.rule.warnings,
         layers=layers.splitlines(),
         libraries={name: version(name) for name in LIBRARIES},
@@ -116,14 +114,17 @@ def check_custom_network(network: nn.Module, data: Dataset) -> None:
     pixels = data.first(TRACE_IMAGES)
     expected = network.eval()(torch.from_numpy(pixels)).numpy()
     try:
-        graph = trace(network, torch.from_numpy(pixels))
+        # On a failure torch prints its whole graph, and has no switch for that.
+        with patch.object(torch._C, "_jit_onnx_log", create=True):
+            graph = trace(network, torch.from_numpy(pixels))
         logits = Session(batched([graph], "inputs", ["logits"]))(pixels)
         if data.description.precision == ["int8"]:
             Session(quantise(graph))(pixels[0])
     except Exception as error:  # The exporter's and ONNX Runtime's errors share no other class.
-        cause = first_line(error.__context__ or error)
+        cause = first_line(error.__context__ or error).partition(". Please")[0].rstrip(".")
         raise ScenepipeError(
-            f"The network in {paths.CUSTOM} cannot be exported to ONNX: {cause}"
+            f"The network in {paths.CUSTOM} cannot be exported to ONNX: {cause}. Replace that "
+            "operation or, if it depends on a size, try another model.image_size."
         ) from error
     if not np.allclose(logits, expected, TRACE_TOLERANCE, TRACE_TOLERANCE * np.abs(expected).max()):
         raise ScenepipeError(
@@ -133,26 +134,14 @@ def check_custom_network(network: nn.Module, data: Dataset) -> None:
         )
 
 
-def _torch_embedder(network: _Exported, device: str) -> Callable[[np.ndarray], Tensor]:
-    network.to(device)
-    return lambda inputs: network.embeddings(torch.from_numpy(inputs).to(device)).cpu()
-
-
-def _graph_embedder(graph: bytes) -> Callable[[np.ndarray], Tensor]:
-    """int8 adds to every distance, so the threshold must come from the exported graph."""
-    session = Session(graph)
-    return lambda batch: torch.from_numpy(
-        np.stack([outputs[-1] for outputs in parallel_map(session.run, batch)])
-    )
-
-
-def _embeddings(embed: Callable[[np.ndarray], Tensor], data: Dataset) -> Tensor:
-    batches = batches_of(np.arange(len(data)), ROWS_AT_ONCE if data.frozen else IMAGES_AT_ONCE)
+def _embeddings(model: _Exported | Session, data: Dataset, device: str) -> Tensor:
     parts = []
-    with progress("Fitting OOD detection", len(data), leave=False, delay=1) as bar:
-        for inputs in data.stream(batches):
-            parts.append(embed(inputs).contiguous())  # A view would keep the wide rows too.
-            bar.update(len(inputs))
+    for inputs in data.batches(ROWS_AT_ONCE if data.frozen else IMAGES_AT_ONCE, "OOD detection"):
+        if isinstance(model, Session):
+            part = torch.from_numpy(np.stack([row[-1] for row in parallel_map(model.run, inputs)]))
+        else:
+            part = model.embeddings(torch.from_numpy(inputs).to(device)).cpu()
+        parts.append(part.contiguous())  # A view would keep the wide rows too.
     return torch.cat(parts)
 
 

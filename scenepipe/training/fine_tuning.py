@@ -61,10 +61,10 @@ def simple_cnn(image_size: int, classes: int, dropout: float) -> nn.Module:
     return nn.Sequential(layers)
 
 
-def load_backbone(description: InputsDescription, place: str) -> "Backbone":
+def load_backbone(description: InputsDescription, folder: str) -> "Backbone":
     from scenepipe.models.backbone import Backbone  # timm takes seconds to import.
 
-    [weights] = find_weights(description.model, place)
+    [weights] = find_weights(description.model, folder)
     if [weights.revision] != description.weights_revision:
         raise ScenepipeError(
             f"The weights of {weights.name} have changed since featurize ran. "
@@ -84,19 +84,20 @@ def fit_network(
     backbone: "Backbone | None",
 ) -> Fitted:
     description, example = train.description, torch.from_numpy(train.first(TRIAL_IMAGES))
-    spare_backbone = copy.deepcopy(backbone) if description.learns_everything else None
+    untrained_backbone = copy.deepcopy(backbone) if description.learns_everything else None
     network = _new_network(backbone, train, task, recipe, hooks)
     if recipe.kind == "custom":
         check_custom_network(network, validation)
     elif backbone is None or hardware.device != "cpu":  # Else featurize has run its graph.
         check_exportable(network, example)
     hardware.world.say(layer_table(network, example[:1]))
-    hardware = trusted(_fastest(hardware, description), backbone or network, example, True)
+    hardware = _with_training_dtype(hardware, description)
+    hardware = trusted(hardware, backbone or network, example, training=True)
 
     trainer = final = Trainer(network, train, task, recipe, hooks, hardware)
     fitted = trainer.fit(validation, root)
     if description.learns_everything:
-        network = _new_network(spare_backbone, train, task, recipe, hooks)
+        network = _new_network(untrained_backbone, train, task, recipe, hooks)
         final = Trainer(network, train.joined(validation), task, recipe, hooks, hardware)
         final.refit(fitted.best_epoch)
     fitted = replace(fitted, network=network)
@@ -104,12 +105,14 @@ def fit_network(
     if backbone is None or description.features == "last":
         return fitted
     if hooks.loss:
-        hardware.world.say("Ridge cannot minimise your loss, so intermediate features are unused.")
+        reason = "ridge, which reads intermediate features, cannot minimise your loss"
     elif not can_calibrate(task, train, validation):
-        hardware.world.say("Validation is too small to weigh the intermediate features.")
+        reason = "validation is too small to weigh intermediate features"
     else:
-        fitted = _with_ridge(fitted, trainer, final, validation)
-    return fitted
+        return _with_ridge(fitted, trainer, final, validation)
+    hardware.world.say(f"Features: last ({reason}).")
+    last_only = replace(description, features="last", features_reason=reason)
+    return replace(fitted, description=last_only)
 
 
 def _new_network(
@@ -134,7 +137,7 @@ def _new_network(
     return network
 
 
-def _fastest(hardware: Hardware, description: InputsDescription) -> Hardware:
+def _with_training_dtype(hardware: Hardware, description: InputsDescription) -> Hardware:
     dtype = training_dtype(hardware.device, description.image_size, description.precision[0])
     if description.kind != "custom":
         return replace(hardware, dtype=dtype)

@@ -1,8 +1,8 @@
 """The head on frozen features: a ridge classifier on all of them, corrected by a small network.
 
 Ridge suits wide features and few images, and a network suits many. The network reads the last
-layer's features, starts from ridge's answer, and learns from ridge's out-of-fold scores how far to
-trust it. Without ridge, it reads all the features.
+layer's features, starts from ridge's answer, and learns from ridge's out-of-fold scores how much
+weight to give it. Without ridge, it reads all the features.
 """
 
 from dataclasses import replace
@@ -25,7 +25,7 @@ from scenepipe.training.recipe import MANY_IMAGES, Recipe
 from scenepipe.training.trainer import Fitted, Trainer, seed_everything
 
 HIDDEN_UNITS = 512
-TRUST_RATE = 10  # One number has few steps in which to move, so it takes longer ones.
+RIDGE_WEIGHT_RATE = 10  # Times the learning rate: one number has few steps in which to move.
 ROWS_AT_ONCE, STATISTICS_VALUES = 256, 16_384 * 768
 MIN_RIDGE_GROUPS, USUAL_TEMPERATURE = 8, 0.15  # Fewer groups cannot calibrate ridge.
 
@@ -43,14 +43,16 @@ class Head(nn.Module):
         self.output = nn.Linear(HIDDEN_UNITS, classes)
         nn.init.zeros_(self.output.weight)
         self.output.bias = nn.Parameter(torch.zeros(classes) if prior is None else prior)
-        self.trust = nn.Parameter(torch.zeros(())) if prior is None else None
+        self.ridge_weight = nn.Parameter(torch.zeros(())) if prior is None else None
 
     def forward(self, inputs: Tensor) -> Tensor:
         width = self.hidden.in_features
         features, scores = inputs[:, :width], inputs[:, width:]
         hidden = functional.gelu(self.hidden(self._dropped(self.standardise(features))))
         logits = self.output(self._dropped(hidden))
-        return logits if self.trust is None else logits + (TRUST_RATE * self.trust).exp() * scores
+        if self.ridge_weight is None:
+            return logits
+        return logits + (RIDGE_WEIGHT_RATE * self.ridge_weight).exp() * scores
 
     def _dropped(self, values: Tensor) -> Tensor:
         """One mask serves a batch: on a CPU, drawing one for each image takes half of a step."""
@@ -102,7 +104,7 @@ def fit_head(
     # Given many images and nothing but the last layer, the network does better alone.
     elif _is_wide(train) or len(train) < MANY_IMAGES:
         ridge = fit_ridge(train, validation, task, project_cache(root) if root else None)
-        ridge = Ridge.from_bytes(hardware.world.from_first(ridge.to_bytes()))  # CPUs round apart.
+        ridge = Ridge.from_bytes(hardware.world.from_first(ridge.to_bytes()))  # CPUs may differ.
         ridge = _calibrated(ridge, train, task, recipe.label_smoothing)
     everything = _head_inputs(train.joined(validation), ridge)
     train, validation = map(everything.subset, np.split(np.arange(len(everything)), [len(train)]))
@@ -118,7 +120,7 @@ def fit_head(
     if len(train) >= MANY_IMAGES:
         hardware = replace(hardware, dtype=head_dtype(hardware.device))
     head = new_head()
-    hardware = trusted(hardware, head, torch.from_numpy(train.first(TRIAL_IMAGES)), True)
+    hardware = trusted(hardware, head, torch.from_numpy(train.first(TRIAL_IMAGES)), training=True)
     trainer = Trainer(head, train, task, recipe, hooks, hardware)
     fitted = trainer.fit(validation, root, ridge.out_of_fold if ridge else None)
 

@@ -65,14 +65,14 @@ class Hooks:
         """The user's module, from pixels to logits, with a last layer to read embeddings at."""
         assert self.network
         with _users_traceback("network"):
-            spare = self.network(classes, example.shape[1])
+            second = self.network(classes, example.shape[1])
             module = self.network(classes, example.shape[1])
         if not isinstance(module, nn.Module):
             raise _wrong_result("network", "an nn.Module", module)
         trainable = {id(each) for each in module.parameters() if each.requires_grad}
         if not trainable:
             raise ScenepipeError(f"{CUSTOM}: the network has no parameters to train.")
-        if not trainable.isdisjoint(map(id, spare.parameters())):
+        if not trainable.isdisjoint(map(id, second.parameters())):
             raise ScenepipeError(
                 f"{CUSTOM}: network must build new layers on each call, or one fold's model would "
                 "start from what another has learnt. Create them inside the function."
@@ -94,12 +94,12 @@ def load_hooks(root: Path) -> Hooks:
     finally:
         del sys.modules[module.__name__]
 
-    if unused := [name for name in _unread_names(source) if callable(vars(module).get(name))]:
+    hooks = Hooks(source, *(vars(module).get(name) for name in NAMES))
+    if unused := [name for name in _unread_names(hooks) if callable(vars(module).get(name))]:
         raise ScenepipeError(
-            f"{CUSTOM} defines {some(unused)}, which nothing uses. The hooks are named "
+            f"{CUSTOM} defines {some(unused)}, which no hook uses. The hooks are named "
             f"{', '.join(NAMES)}. Rename it, or start its name with _ to keep it unused."
         )
-    hooks = Hooks(source, *(vars(module).get(name) for name in NAMES))
     if isinstance(hooks.loss, nn.Module) and any(p.requires_grad for p in hooks.loss.parameters()):
         raise ScenepipeError(
             f"{CUSTOM}: loss has parameters, and only the network's are trained. Move them there."
@@ -107,14 +107,17 @@ def load_hooks(root: Path) -> Hooks:
     return hooks
 
 
-def _unread_names(source: bytes) -> list[str]:
+def _unread_names(hooks: Hooks) -> list[str]:
     """What the file defines and never refers to, as is the case with a misspelt hook."""
-    tree = ast.parse(source)
-    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
-    read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
-    defined = [name.id for name in names if isinstance(name.ctx, ast.Store)]
-    defined += [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
-    return sorted(name for name in set(defined) - read - set(NAMES) if not name.startswith("_"))
+    defined, read = set(), set()
+    for statement in ast.parse(hooks.source).body:
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        own = {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else set()
+        defined |= own | {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        # `super(Net, self)` is no use of Net, nor is `if __name__ ...` in a file without hooks.
+        if hooks.names or not isinstance(statement, ast.If):
+            read |= {name.id for name in names if isinstance(name.ctx, ast.Load)} - own
+    return sorted(name for name in defined - read - set(NAMES) if not name.startswith("_"))
 
 
 @contextmanager
@@ -150,6 +153,7 @@ class _WithEmbedding(nn.Module):
         layers = [name for name, layer in module.named_modules() if isinstance(layer, kinds)]
         with torch.no_grad():  # This also gives lazy layers their shapes.
             inputs = self.eval()._run(example, layers)[1]
+            self._run(example[:1], [])  # As it is exported. `squeeze()` would drop the batch.
         self.last_layers, self.last_width = [], classes
         for name, values in inputs.items():
             dimensions = 2 if isinstance(module.get_submodule(name), nn.Linear) else 4

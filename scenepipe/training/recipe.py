@@ -125,7 +125,7 @@ def resolve(
     smallest, largest = BATCH_SIZES[KINDS.index(kind)]
     auto["batch_size"] = min(max(smallest, len(train) // STEPS_PER_EPOCH), largest)
     batch_size = auto["batch_size"] if params.batch_size == "auto" else params.batch_size
-    auto["learning_rate"] = round(auto["learning_rate"] * _rate_share(train, batch_size, hooks), 6)
+    auto["learning_rate"] = round(auto["learning_rate"] * _rate_scale(train, batch_size, hooks), 6)
     auto["schedule"] = "cosine"
     auto["warmup"] = min(auto["warmup"], MAX_WARMUP_EPOCHS / params.epochs)
     # Transformers lose what they learnt at the rates that networks with batch norm need.
@@ -148,8 +148,8 @@ def resolve(
     return Recipe(kind=kind, **values)
 
 
-def _rate_share(train: Dataset, batch_size: int, hooks: Hooks) -> float:
-    """Of the highest automatic learning rate."""
+def _rate_scale(train: Dataset, batch_size: int, hooks: Hooks) -> float:
+    """The factor on the learning rate in AUTO."""
     description = train.description
     if description.kind == "simple_cnn":
         # Adam moves every weight alike, so the more inputs the first dense layer has, the
@@ -157,10 +157,11 @@ def _rate_share(train: Dataset, batch_size: int, hooks: Hooks) -> float:
         return min(1, CNN_FULL_RATE_SIZE / description.image_size)
     if description.kind != "head":
         return 1
-    steadiness = (batch_size / 128) ** 0.5  # Small batches are noisy.
+    batch_factor = (batch_size / 128) ** 0.5  # Small batches are noisy.
     if hooks.loss:  # Without ridge the network reads every feature, and so takes shorter steps.
-        return steadiness * (len(description.last_columns) / sum(description.feature_widths)) ** 0.5
-    return steadiness * min(max(0.25, len(train) / MANY_IMAGES), 1)
+        last_share = len(description.last_columns) / sum(description.feature_widths)
+        return batch_factor * last_share**0.5
+    return batch_factor * min(max(0.25, len(train) / MANY_IMAGES), 1)
 
 
 def _check_params(params: TrainParams, task: Task, kind: Kind) -> None:

@@ -19,7 +19,7 @@ from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.parallel import progress
 from scenepipe.core.records import Epoch
-from scenepipe.data.dataset import Dataset, Indices, batches_of
+from scenepipe.data.dataset import Dataset, Indices, InputsDescription, batches_of
 from scenepipe.models.calibration import Floats
 from scenepipe.models.device import Hardware
 from scenepipe.models.task import Task
@@ -29,7 +29,7 @@ from scenepipe.training.hooks import Hooks
 from scenepipe.training.recipe import Recipe
 
 STEPS_BETWEEN_CHECKS = 20  # Reading the loss makes a GPU wait.
-CLEAR_LEAD = 2  # In standard errors of the paired difference between two epochs.
+MIN_LEAD = 2  # Of the best checkpoint over the last, in standard errors of the paired difference.
 FEATURE_ROWS = 1024  # In a batch that is only predicted.
 DIGITS = 5
 
@@ -38,11 +38,22 @@ DIGITS = 5
 class Fitted:
     network: nn.Module  # From a data set's inputs to logits.
     rule: DecisionRule  # From logits to probabilities and decisions.
+    description: InputsDescription
     recipe: Recipe
+    hooks: Hooks
     hardware: Hardware
     history: list[Epoch]
     best_epoch: int
     validation_logits: Floats  # From a fit that had not seen these images.
+
+    @torch.no_grad()
+    def predict(self, data: Dataset) -> tuple[Tensor, Tensor]:
+        """The probabilities and the decisions."""
+        device = self.hardware.device
+        network = self.network.to(device).eval()
+        batches = data.batches(self.recipe.batch_size, "Predicting")
+        logits = [network(torch.from_numpy(inputs).to(device)).cpu() for inputs in batches]
+        return self.rule(torch.cat(logits))
 
 
 def seed_everything(seed: int) -> None:
@@ -65,7 +76,7 @@ class Trainer:
         self.data, self.task, self.recipe, self.hooks = data, task, recipe, hooks
         self.hardware, self.device, self.world = hardware, hardware.device, hardware.world
         self.targets = task.targets(data.images)
-        # Class imbalance is met in the decision, not in the loss, so probabilities stay true.
+        # Class imbalance is handled in the decision, not in the loss, so probabilities stay true.
         self.adjustment = torch.from_numpy(logit_adjustment(task, recipe, data)).to(self.device)
 
         self.network = self.model = hardware.place(network)
@@ -98,11 +109,12 @@ class Trainer:
             say(f"Resuming after epoch {len(self.history)}.")
 
         targets = task.targets(validation.images)
-        evidence = task, recipe, self.data, validation, out_of_fold
+        rule_inputs = task, recipe, self.data, validation, out_of_fold
 
         def correct(logits: Tensor) -> Floats:
             """By the rule that would be exported, so that `evaluate` gives the same accuracy."""
-            return (decisions(logits.numpy(), *evidence) == targets).all(axis=1).astype(np.float32)
+            decided = decisions(logits.numpy(), *rule_inputs)
+            return (decided == targets).all(axis=1).astype(np.float32)
 
         for epoch in range(len(self.history) + 1, recipe.epochs + 1):
             if self._out_of_patience():
@@ -137,12 +149,19 @@ class Trainer:
 
         self._write_history(root)  # A run may resume after its last epoch.
         epoch, logits = len(self.history), self.logits["last"]
-        if self._is_clear(correct(self.logits["best"]) - correct(logits), validation):
+        if self._is_significant(correct(self.logits["best"]) - correct(logits), validation):
             epoch, logits = self._best_epoch(), self.logits["best"]
             self.network.load_state_dict(self.best_weights)
-        rule = fit_rule(logits.numpy(), *evidence)
         return Fitted(
-            self.network, rule, recipe, self.hardware, self.history, epoch, logits.numpy()
+            network=self.network,
+            rule=fit_rule(logits.numpy(), *rule_inputs),
+            description=self.data.description,
+            recipe=recipe,
+            hooks=self.hooks,
+            hardware=self.hardware,
+            history=self.history,
+            best_epoch=epoch,
+            validation_logits=logits.numpy(),
         )
 
     def refit(self, epochs: int) -> None:
@@ -214,15 +233,12 @@ class Trainer:
     def predict(self, network: nn.Module, data: Dataset, width: int, label: str) -> Tensor:
         """The outputs for every image, on every rank, each of which computes a share."""
         network.eval()
-        shard = np.arange(self.world.rank, len(data), self.world.size)
-        batches = batches_of(shard, FEATURE_ROWS if data.frozen else self.recipe.batch_size)
+        shard = data.subset(np.arange(self.world.rank, len(data), self.world.size))
         outputs = []
-        with progress(label, len(shard), leave=False, delay=1) as bar:
-            for inputs in data.stream(batches):
-                with self.hardware.autocast():
-                    output = network(torch.from_numpy(inputs).to(self.device))
-                outputs.append(output.float().cpu().numpy().tobytes())
-                bar.update(len(inputs))
+        for inputs in shard.batches(FEATURE_ROWS if data.frozen else self.recipe.batch_size, label):
+            with self.hardware.autocast():
+                output = network(torch.from_numpy(inputs).to(self.device))
+            outputs.append(output.float().cpu().numpy().tobytes())
         joined = np.empty((len(data), width), np.float32)
         for rank, part in enumerate(self.world.exchange(b"".join(outputs))):
             joined[rank :: self.world.size] = np.frombuffer(part, np.float32).reshape(-1, width)
@@ -266,13 +282,13 @@ class Trainer:
         return torch.from_numpy(inputs), torch.from_numpy(self.targets[batch]).float()
 
     def _best_epoch(self) -> int:
-        def merit(row: Epoch) -> tuple[float, float]:
+        def score(row: Epoch) -> tuple[float, float]:
             # Plain accuracy would favour an epoch that gives up a rare class.
             balanced = self.recipe.class_weights != "none"
             accuracy = row.validation_balanced_accuracy if balanced else row.validation_accuracy
             return accuracy, -row.validation_loss
 
-        return max(self.history, key=merit).epoch
+        return max(self.history, key=score).epoch
 
     def _out_of_patience(self) -> bool:
         """Epochs of the warm-up do not count, and a lower loss is progress too."""
@@ -283,13 +299,13 @@ class Trainer:
         since = max(self._best_epoch(), lowest_loss, warmup)
         return len(self.history) - since >= self.recipe.patience
 
-    def _is_clear(self, gains: Floats, validation: Dataset) -> bool:
+    def _is_significant(self, gains: Floats, validation: Dataset) -> bool:
         """A few groups cannot tell epochs apart, and the best of ten on them is mostly luck."""
         if self.recipe.class_weights != "none":
             targets = self.task.targets(validation.images)
             gains = gains * (targets @ (1 / targets.sum(axis=0).clip(min=1)))
         by_group = np.bincount(validation.groups, gains)
-        return bool(by_group.sum() > CLEAR_LEAD * np.linalg.norm(by_group))
+        return bool(by_group.sum() > MIN_LEAD * np.linalg.norm(by_group))
 
     def _write_history(self, root: Path | None) -> None:
         if root and self.world.writes:
@@ -297,7 +313,7 @@ class Trainer:
 
     def _require_finite(self, loss: float) -> None:
         if not math.isfinite(loss):
-            cause = f" Or mend the hooks in {paths.CUSTOM}." if self.hooks.names else ""
+            cause = f" Or check the hooks in {paths.CUSTOM}." if self.hooks.names else ""
             raise ScenepipeError(
                 "The loss is not finite, so training has diverged. Lower train.learning_rate "
                 f"(now {self.recipe.learning_rate:g}), or raise train.warmup.{cause}"

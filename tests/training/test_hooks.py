@@ -17,7 +17,7 @@ from scenepipe.training.export import save_model
 from scenepipe.training.hooks import load_hooks
 from scenepipe.training.trainer import Trainer
 from tests.fits import accuracy, answers, blobs, drawn_shapes, fitted_to, fitter, train_params
-from tests.project import FINISH, MODEL, PREPARE, ROOT, WEIGHTS, Project
+from tests.project import FINISH, MODEL, PREPARE, RESNET, ROOT, WEIGHTS, Project
 from tests.serve.helpers import serving
 
 IMPORTS = "import random\nimport torch\nfrom torch import nn\nfrom torch.nn import functional\n"
@@ -83,6 +83,16 @@ def test_the_plain_loss_as_a_hook_trains_the_same_model_and_another_loss_does_no
     )
     assert same == pytest.approx(plain, abs=1e-4)
     assert other != pytest.approx(plain, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_the_card_claims_no_intermediate_features_that_a_loss_leaves_unused(tmp_path, shapes):
+    settings = {"model__name": RESNET, "model__frozen": False, "model__features": "light"}
+    project = Project(tmp_path / "project", shapes, **settings, train__epochs=1)
+    (project / "custom.py").write_text(IMPORTS + PLAIN_LOSS)
+    card = project.stages(*PREPARE, "train").card
+    assert card["features"] == "last"
+    assert "your loss" in card["features_reason"]
 
 
 def test_augment_changes_the_model_but_not_what_is_predicted_on(hooks):
@@ -159,12 +169,13 @@ def test_any_module_is_trained_and_exported_with_an_embedding(hooks, tmp_path, c
     train, validation = pixels("custom")
     loaded = hooks(code)
     fitted = fitter(train, loaded, epochs=1)(train, validation, root=tmp_path)
-    save_model(tmp_path, fitted, loaded, train, validation)
+    save_model(tmp_path, fitted, train, validation)
     outputs = Session((tmp_path / paths.TRAINED).read_bytes()).named(validation.first(6))
     assert outputs["embedding"].shape == (6, width)
     assert outputs["probabilities"] == pytest.approx(answers(fitted, validation)[0], abs=1e-3)
 
 
+OLD_STYLE = "class Net(nn.Module):\n    def __init__(self): super(Net, self).__init__()\n"
 MIXUP = train_params().augment.model_copy(update={"mixup": True})
 
 
@@ -177,8 +188,10 @@ MIXUP = train_params().augment.model_copy(update={"mixup": True})
         ("custom", NETWORK, {"dropout": 0.2}, "put nn.Dropout in custom.py"),
         ("head", PLAIN_LOSS, {"label_smoothing": 0.1}, "label_smoothing is part of the loss"),
         ("simple_cnn", PLAIN_LOSS, {"augment": MIXUP}, "mixup blends labels"),
-        ("head", "def los(logits, targets): ...", {}, "defines los, which nothing uses"),
-        ("head", "criterion = nn.CrossEntropyLoss()", {}, "defines criterion, which nothing"),
+        ("head", "def los(logits, targets): ...", {}, "defines los, which no hook uses"),
+        ("head", "criterion = nn.CrossEntropyLoss()", {}, "defines criterion, which no hook"),
+        ("head", PLAIN_LOSS + OLD_STYLE, {}, "defines Net, which no hook uses"),
+        ("head", OLD_STYLE + "if __name__ == '__main__': Net()", {}, "defines Net, which no hook"),
         ("head", "loss = nn.Bilinear(2, 2, 1)", {}, "loss has parameters"),
         ("head", "def loss(logits, y): return logits.mean().item()", {}, "but returned float"),
         ("simple_cnn", "def augment(image): image.rotate(9)", {}, "but returned NoneType"),
@@ -186,19 +199,20 @@ MIXUP = train_params().augment.model_copy(update={"mixup": True})
         ("custom", "net = nn.Linear(2, 2)\ndef network(*_): return net", {}, "build new layers"),
         ("custom", linear_then("y, y"), {}, "but returned tuple"),
         ("custom", linear_then("y[:, :2]"), {}, r"shape \[4, 3\], but .* \[4, 2\]"),
+        ("custom", linear_then("y.squeeze()"), {}, r"^custom.py: .* \[1, 3\], but .* \[3\]"),
         ("custom", linear_then("torch.special.erfinv(y.tanh())"), {}, "cannot be exported.*erfinv"),
         ("custom", linear_then("y + y.mean(0)"), {}, "other logits once exported"),
         ("custom", linear_then("y * y.max().item()"), {}, "other logits once exported"),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_what_cannot_take_effect_stops_training_before_an_epoch_ends(
-    hooks, capsys, kind, code, changes, message
+    hooks, capfd, kind, code, changes, message
 ):
     data = (blobs([9, 9], 0, 3),) * 2 if kind == "head" else pixels(kind)
     with pytest.raises(ScenepipeError, match=message):
         fitted_to(*data, hooks=hooks(code), **changes)
-    assert "Epoch" not in capsys.readouterr().out
+    assert not re.search("Epoch|Torch IR", capfd.readouterr().out)
 
 
 @pytest.mark.parametrize(
@@ -225,6 +239,7 @@ def test_an_edit_is_seen_at_once_and_helpers_may_stay(hooks):
     for number in (1, 2):
         code = f"{helper}def value(): return {number}\ndef loss(*_): return value()"
         assert hooks(code).loss() == number
+    assert hooks(NETWORK.replace("def network", "def _network")).names == []
 
 
 def test_a_custom_network_is_exported_reported_explained_and_served(tmp_path, shapes):

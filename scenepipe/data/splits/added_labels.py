@@ -14,8 +14,8 @@ from scenepipe.data.corrections.decisions import ORIGINS, Corrections, Decision,
 from scenepipe.data.splits.exclusions import as_leaks, excluded_on_request, held_out_part
 from scenepipe.data.splits.stratified import Rows, Shares, assigned, rank, stratified_group_split
 
-MOST_IN_TEST = 1 / 3  # Of the added labels, however many were drawn at random.
-TO_REACH_EVERY_SPLIT = 3  # Images of a class.
+MAX_TEST_SHARE = 1 / 3  # Of the added labels, however many were drawn at random.
+MIN_CLASS_SIZE = 3  # With fewer images, a class cannot reach every split.
 
 
 def split_added_labels(
@@ -36,7 +36,7 @@ def split_added_labels(
         return []
     # Where the source can train a model, a typed label may well be that model's answer.
     sizes = Counter(label for row in distinct(source) for label in row.labels)
-    trusts_typed = max(sizes.values(), default=0) < TO_REACH_EVERY_SPLIT
+    trusts_typed = max(sizes.values(), default=0) < MIN_CLASS_SIZE
     rows = [_labelled(row, decision, trusts_typed) for row, decision in decided]
     done = [row for row in rows if not _needs_a_split(corrections[row.file_path])]
     rows = [row for row in rows if _needs_a_split(corrections[row.file_path])]
@@ -90,7 +90,7 @@ def _random_test_set(
     random: list[Rows], others: list[Rows], trained: list[str], seed: int
 ) -> tuple[list[Rows], list[Rows]]:
     """The random groups that go to test, and those left over. Each class must also train."""
-    room = int(MOST_IN_TEST * (len(random) + len(others)))
+    room = int(MAX_TEST_SHARE * (len(random) + len(others)))
     left = Counter(label for members in random + others for label in class_list(members))
     left.update(trained)
     test: list[Rows] = []

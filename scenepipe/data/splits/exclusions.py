@@ -65,17 +65,17 @@ def _described(row: Assignment) -> str:
 def without_conflicts(rows: Rows) -> Rows:
     """Excludes duplicates that have different labels. A supplied test set stays whole."""
 
-    def has_a_say(row: Assignment) -> bool:
+    def label_counts(row: Assignment) -> bool:
         """An added label that is kept out as a leak must not cost a test image its place."""
         kept_out = is_unlabelled(row) and row.split == SplitName.EXCLUDED
         return not kept_out and Cause.CORRECTION not in row.causes
 
     labels_of: dict[str, set[frozenset[str]]] = defaultdict(set)
-    for row in filter(has_a_say, rows):
+    for row in filter(label_counts, rows):
         labels_of[row.copy_id].add(frozenset(row.labels))
 
     def checked(row: Assignment) -> Assignment:
-        if len(labels_of[row.copy_id]) < 2 or not has_a_say(row):
+        if len(labels_of[row.copy_id]) < 2 or not label_counts(row):
             return row
         names = sorted(" + ".join(sorted(labels)) or "none" for labels in labels_of[row.copy_id])
         mark = _noted if row.supplied_split == SplitName.TEST else _excluded

@@ -1,7 +1,7 @@
 """The stratified group split, which makes the test set, the validation set and the folds.
 
 Groups are ranked by a hash. The front of the ranking is held out, and test picks what fits it best
-from a shorter stretch of that front. New images only push a group back, and lengthen the stretch
+from a shorter prefix of that front. New images only push a group back, and lengthen the prefix
 by less than the margin between the two, so a group that trained cannot reach test.
 
 Any change to the outcome moves users' test sets. tests/splits/test_split.py pins it.
@@ -23,7 +23,7 @@ from scenepipe.core.records import Assignment, ImageRecord, SplitName
 Rows = list[Assignment]
 Shares = Mapping[SplitName, float]
 Counts = Mapping[str, float]  # Images by class.
-MARGIN = 0.2  # The share of validation that lies between test's stretch and training.
+MARGIN = 0.2  # The share of validation that lies between test's prefix and training.
 SIZE_STEP = math.sqrt(2)
 MIN_FILL = 0.2  # Under this part of its share, a split would rather have too much.
 FULL = 1 + 1e-9  # A load of 1, allowing for rounding.
@@ -85,7 +85,7 @@ def rank(members: Rows, seed: int) -> str:
 class _Group:
     rank: str
     counts: Mapping[str, int]  # Duplicates count once.
-    weights: Counts  # The say that each class has in where the group goes.
+    weights: Counts  # How much each class counts in assigning the group.
     size: int
 
     def load(self, before: Counts, limits: Counts, part: float = 1) -> float:
@@ -125,9 +125,9 @@ def _test_and_validation(groups: list[_Group], shares: Shares) -> dict[SplitName
             for label, wanted in test.wanted.items()
         }
 
-    stretch = _front(test.ranking, near=past_test(0), far=past_test(1 - MARGIN))
+    prefix = _front(test.ranking, near=past_test(0), far=past_test(1 - MARGIN))
     held_out = _front(test.ranking, near=past_test(MARGIN), far=past_test(1))
-    test.fill(stretch)
+    test.fill(prefix)
 
     rest = [group for group in groups if group not in test.taken]
     validation = _Holdout(rest, validation_share, reserve=1)
@@ -185,8 +185,8 @@ class _Holdout:
                 self._spare[label] -= 1
 
     def fill(self, candidates: Iterable[_Group]) -> None:
-        for suits in (self._fits_with_a_new_class, self._fits, self._brings_closer):
-            candidates = list(filter(self._brings_closer, candidates))
+        for suits in (self._fits_with_a_new_class, self._fits, self._nears_quota):
+            candidates = list(filter(self._nears_quota, candidates))
             for group in filter(suits, candidates):
                 self.take(group)
         # A class whose other groups are all too large still needs a score.
@@ -208,5 +208,5 @@ class _Holdout:
     def _fits(self, group: _Group) -> bool:
         return group.load(self._counts, self.wanted) <= FULL
 
-    def _brings_closer(self, group: _Group) -> bool:
+    def _nears_quota(self, group: _Group) -> bool:
         return group.load(self._counts, self.wanted, part=0.5) <= FULL
