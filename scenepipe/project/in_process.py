@@ -1,6 +1,7 @@
 """Runs the stages in the caller's process, and leaves that process as it was."""
 
 import random
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -44,11 +45,32 @@ def check_params(params: dict[str, Any]) -> None:
 
 
 def run_stages(root: Path) -> None:
-    with _callers_seeds(), _fresh_torch_settings(), np.errstate(all="warn", under="ignore"):
+    with (
+        _callers_seeds(),
+        _fresh_torch_settings(),
+        _importing_from(root),
+        np.errstate(all="warn", under="ignore"),
+    ):
         for name, stage in STAGES.items():
             if name != "sample":
                 print(f"Running stage '{name}':", flush=True)
                 stage(root)
+
+
+@contextmanager
+def _importing_from(root: Path) -> Iterator[None]:
+    """custom.py may import the files beside it, as under DVC. The next fit reads them anew."""
+    loaded = set(sys.modules)
+    sys.path.insert(0, str(root))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(root))
+        for name in sys.modules.keys() - loaded:
+            package = name.partition(".")[0]
+            file = str(getattr(sys.modules[name], "__file__", ""))
+            if package not in loaded and file.startswith(str(root / package)):
+                del sys.modules[name]
 
 
 @contextmanager

@@ -200,6 +200,12 @@ def test_a_new_projects_custom_py_is_used_and_shows_its_own_traceback(frame, tmp
     with pytest.raises(ScenepipeError, match=r'custom\.py", line 2, in loss'):
         scenepipe.fit(frame, tmp_path / "project", SMALL)
 
+    write(tmp_path, "project/custom.py", b"from mine import loss\n")
+    write(tmp_path, "project/mine.py", b"def loss(logits, targets):\n    return 1 / 0\n")
+    with pytest.raises(ScenepipeError, match=r'mine\.py", line 2, in loss'):
+        scenepipe.fit(frame, tmp_path / "project", SMALL)
+    assert "mine" not in sys.modules
+
 
 def test_evaluate_gives_the_commands_json_and_leaves_out_training_images(
     run, frame, tmp_path, capsys
