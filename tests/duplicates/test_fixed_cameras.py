@@ -1,5 +1,6 @@
 """Likeness may group images, but only the same content may drop or relabel one."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,33 @@ def test_still_scenes_that_leave_enough_to_split_stay_together(tmp_path):
     shots = [shot((n, take), photo(n)) for n in range(6) for take in range(8)]
     ids, notices = searched(tmp_path, jpegs(shots), ["a"] * 48)
     assert (count(ids, "copy_id"), count(ids, "family"), notices) == (48, 6, [])
+
+
+@pytest.mark.parametrize("rare", [3, 4, 6])
+def test_a_rare_class_of_a_few_still_shots_is_split_one_by_one(tmp_path, rare):
+    good = [shot(number) for number in range(8)]
+    bad = [shot(("bad", number), spot=80, place=(300, 200)) for number in range(rare)]
+    ids, notices = searched(tmp_path, jpegs(good + bad), ["ok"] * 8 + ["bad"] * rare)
+    assert count(ids, "copy_id") == count(ids, "family") == 8 + rare
+    assert "bad, ok" in notices[0]
+
+
+@pytest.mark.parametrize(("takes", "kind"), [(2, "JPEG"), (3, "PNG"), (5, "JPEG")])
+def test_a_few_shots_of_each_of_several_products_are_grouped_and_all_used(tmp_path, takes, kind):
+    shots = [shot((n, take), photo(n)) for n in range(6) for take in range(takes)]
+    files = [encoded(image, kind, quality=92) for image in shots]
+    ids, notices = searched(tmp_path, files, ["a"] * len(files))
+    assert (count(ids, "copy_id"), count(ids, "family"), notices) == (6 * takes, 6, [])
+
+
+@pytest.mark.parametrize(("scale", "quality"), [(1, 92), (1, 75), (2, 90)])
+@pytest.mark.parametrize("takes", [1, 2, 4])
+def test_a_duplicate_among_a_few_shots_joins_only_its_own(tmp_path, takes, scale, quality):
+    files = jpegs(shot(number) for number in range(takes))
+    copy = encoded(Image.open(io.BytesIO(files[0])).reduce(scale), quality=quality)
+    ids = ids_of(tmp_path, [*files, copy], labels=["a"] * (takes + 1))
+    assert ids[-1] == ids[0]
+    assert count(ids, "copy_id") == takes
 
 
 def test_two_cameras_for_one_class_are_too_few_to_split_by(tmp_path):

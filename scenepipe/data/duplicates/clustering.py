@@ -5,9 +5,9 @@ are decoded again and compared. A few partners can close into a small circle, so
 again from what it has just joined, until nothing more joins.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import cv2
@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from scenepipe.core.cache import Cache
 from scenepipe.core.groups import Clusters, Link
 from scenepipe.core.parallel import chunks, parallel_map
-from scenepipe.data.duplicates.judge import Judge, Read
+from scenepipe.data.duplicates.judge import VIEW_STEPS, Case, Details, Judge, Read
 from scenepipe.data.duplicates.likeness import (
     LUMA,
     Floats,
@@ -54,6 +54,7 @@ class Ties(NamedTuple):
     """For each image, the first of its cluster. Each kind of cluster holds the one before."""
 
     duplicates: Indices
+    likely_duplicates: Indices  # Or a few shots of a still scene: pixels cannot tell.
     lookalikes: Indices
     flips: Indices  # Mirror images and quarter turns.
     views: Indices  # Turned, cropped, brighter or darker.
@@ -72,7 +73,7 @@ def cluster(read: Read, files: list[Inspected], cache: Cache) -> Ties:
         flips = joined(lookalikes, _flips)
         views = joined(flips, _views)
         duplicates = _duplicates(greys, Judge(read, files, cache), lookalikes, views)
-    return Ties(duplicates, lookalikes, flips, views)
+    return Ties(*duplicates, lookalikes, flips, views)
 
 
 @contextmanager
@@ -97,7 +98,7 @@ def _lookalikes(greys: Floats, judge: Judge) -> Indices:
     clusters = Clusters(ids.tolist())
     while len(pool):
         pairs = [(int(pool[a]), int(pool[b])) for a, b in lookalike_pairs(greys[pool], ids[pool])]
-        used = judge.join_lookalikes(clusters, pairs, flips=[0] * len(pairs))
+        used = judge.join(clusters, judge.look_alike, pairs)
         ids = np.array(clusters.ids())
         # A few members speak for each cluster that grew, so no large one crowds out the rest.
         grown = np.isin(ids, ids[[first for first, _ in used]])
@@ -119,11 +120,10 @@ def _flips(greys: Floats, judge: Judge) -> Indices:
                 flipped = flipped_pixels(originals, flip)
                 likely[rows] = could_look_alike(flipped, derived)
                 certain[rows] = plainly_flipped(originals, flipped, derived)
-        used = [pair for pair in _pairs(proposals[certain]) if clusters.join(*pair)]
+        used = [(a, b) for a, b in _cases(proposals[certain]) if clusters.join(a, b)]
         likely &= ~certain
-        return used + judge.join_lookalikes(
-            clusters, _pairs(proposals[likely]), flips[likely].tolist()
-        )
+        cases = _cases(proposals[likely], flips[likely])
+        return used + judge.join(clusters, judge.look_alike, cases)
 
     return _grown(ViewIndex(greys, views=1), join)
 
@@ -138,7 +138,8 @@ def _views(greys: Floats, judge: Judge) -> Indices:
     def join(clusters: Clusters, proposals: Proposals) -> list[Link]:
         batches = np.array_split(proposals, 1 + len(proposals) // MAX_PAIRS)
         likely, views = map(np.concatenate, zip(*parallel_map(align, batches), strict=True))
-        return judge.join_views(clusters, _pairs(likely), views)
+        steps = (views * VIEW_STEPS).round().astype(np.int64).reshape(-1, 9)
+        return judge.join(clusters, judge.shows_view, _cases(likely, steps))
 
     return _grown(ViewIndex(greys, views=len(VIEWS)), join)
 
@@ -152,45 +153,69 @@ def _grown(index: ViewIndex, join: Callable[[Clusters, Proposals], list[Link]]) 
     return ids
 
 
-def _pairs(proposals: Proposals) -> list[Link]:
-    return list(zip(proposals["original"].tolist(), proposals["derived"].tolist(), strict=True))
+def _cases(proposals: Proposals, *arguments: Indices) -> list[Case]:
+    rows = np.column_stack([proposals["original"], proposals["derived"], *arguments])
+    return list(map(tuple, rows.tolist()))
 
 
-def _duplicates(greys: Floats, judge: Judge, lookalikes: Indices, views: Indices) -> Indices:
-    """The lookalikes that have the same content."""
-    clusters = Clusters(range(len(greys)))
-    pairs: list[Link] = []
-    related = np.flatnonzero(np.isin(views, views[lookalikes != np.arange(len(greys))]))
-    related = related[np.argsort(views[related], kind="stable")]
-    for members in np.split(related, np.flatnonzero(np.diff(views[related])) + 1):
-        if len(members) <= FEW:
-            pairs += combinations(members.tolist(), 2)
-        else:
-            pairs += _candidates_among_many(members, greys[members], judge, clusters)
-    judge.join_duplicates(clusters, [(a, b) for a, b in pairs if lookalikes[a] == lookalikes[b]])
-    return np.array(clusters.ids())
-
-
-def _candidates_among_many(
-    members: Indices, greys: Floats, judge: Judge, clusters: Clusters
-) -> Iterator[Link]:
-    """Joins those with equal pixels, and yields the pairs that could be duplicates.
+def _duplicates(
+    greys: Floats, judge: Judge, lookalikes: Indices, views: Indices
+) -> tuple[Indices, Indices]:
+    """The lookalikes that have the same content: for certain, and most likely.
 
     Two shots of a still scene differ no more than an image and its re-encoding. What tells a
     duplicate is that it also has its original's noise.
     """
-    # Duplicates are about equally far from the typical shot, so they seldom part here.
-    oddness = np.square(greys - np.median(greys, axis=0)).sum(axis=(1, 2))
-    ordered = members[np.argsort(oddness, kind="stable")]
+    clusters = Clusters(range(len(greys)))
+
+    def alike(pairs: Iterable[Link]) -> list[Link]:
+        return [(a, b) for a, b in pairs if lookalikes[a] == lookalikes[b]]
+
+    certain: list[Link] = []
+    small: list[list[int]] = []
+    related = np.flatnonzero(np.isin(views, views[lookalikes != np.arange(len(greys))]))
+    related = related[np.argsort(views[related], kind="stable")]
+    for members in np.split(related, np.flatnonzero(np.diff(views[related])) + 1):
+        if len(members) <= FEW:
+            small.append(members.tolist())
+            continue
+        for distinct in _distinct_blocks(members, greys, judge, clusters):
+            if len(distinct) <= FEW:
+                small.append(list(distinct))
+            else:
+                certain += alike(_sharing_noise(distinct))
+
+    likely = alike(pair for few in small for pair in combinations(few, 2))
+    shots = set(compress(likely, judge.verdicts(judge.could_be_shots, likely)))
+    for few in small:
+        pairs = alike(combinations(few, 2))
+        if not shots.isdisjoint(pairs):  # One shot's re-encoding must not join it to the others.
+            pairs = alike(_sharing_noise(dict(zip(few, judge.details(few), strict=True))))
+        certain += [pair for pair in pairs if pair not in shots]
+
+    judge.join(clusters, judge.same_content, certain)
+    duplicates = np.array(clusters.ids())
+    judge.join(clusters, judge.same_content, sorted(set(likely) - set(certain)))
+    return duplicates, np.array(clusters.ids())
+
+
+def _distinct_blocks(
+    members: Indices, greys: Floats, judge: Judge, clusters: Clusters
+) -> Iterator[dict[int, Details]]:
+    """Joins the members that have equal pixels, and yields the rest in blocks."""
+    # Duplicates are about equally far from the median shot, so they seldom end in two blocks.
+    distances = np.square(greys[members] - np.median(greys[members], axis=0)).sum(axis=(1, 2))
+    ordered = members[np.argsort(distances, kind="stable")]
     first_with: dict[bytes, int] = {}
     for block in np.array_split(ordered, 1 + len(members) // BLOCK):
         distinct = {}
-        for index, details in zip(block.tolist(), judge.details(block), strict=True):
+        for index, details in zip(block.tolist(), judge.details(block.tolist()), strict=True):
             if not clusters.join(first_with.setdefault(details.pixels, index), index):
                 distinct[index] = details
-        if len(distinct) <= FEW:
-            yield from combinations(distinct, 2)
-        else:
-            _, encodings, noisy = zip(*distinct.values(), strict=True)
-            found = np.array(list(distinct))[shared_noise(np.array(noisy), encodings)]
-            yield from map(tuple, found.tolist())
+        yield distinct
+
+
+def _sharing_noise(images: dict[int, Details]) -> list[Link]:
+    _, encodings, greys = zip(*images.values(), strict=True)
+    pairs = np.array(list(images))[shared_noise(np.array(greys), encodings)]
+    return list(map(tuple, pairs.tolist()))

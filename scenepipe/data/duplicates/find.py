@@ -26,6 +26,8 @@ from scenepipe.images.source import Source
 # augmentations each are a real leak, so turned and cropped views must take up more.
 LOOKALIKE_SHARE, VIEW_SHARE = 0.2, 0.4
 MOST_VIEWS = 100  # Of one photo. More come from a camera that shakes a little.
+# Of a class. Photos from the web have far fewer likely duplicates, so more are separate shots.
+MAX_LIKELY_SHARE = 0.1
 NO_LABEL = "(no label)"
 
 
@@ -56,6 +58,7 @@ def find_duplicates(
             classes[name].append(index)
 
     ties = _cached_ties(read, [by_hash[key] for key in hashes], cache)
+    ties = ties._replace(duplicates=_duplicates(ties, classes))
     families, swallowed = _families(ties, classes)
     ids = {
         key: Ids(hashes[duplicate][:16], hashes[family][:16])
@@ -78,10 +81,20 @@ def _cached_ties(read: Read, files: list[Inspected], cache: Cache) -> Ties:
     return Ties(*np.frombuffer(found, np.int64).reshape(-1, len(files)))
 
 
+def _duplicates(ties: Ties, classes: dict[str, list[int]]) -> Indices:
+    """Likely duplicates count as duplicates only where they are rare in their classes."""
+    likely = ties.likely_duplicates
+    in_doubt = np.isin(likely, likely[likely != ties.duplicates])
+    shots = [
+        row for rows in classes.values() if in_doubt[rows].mean() > MAX_LIKELY_SHARE for row in rows
+    ]
+    return np.where(np.isin(likely, likely[shots]), ties.duplicates, likely)
+
+
 def _families(ties: Ties, classes: dict[str, list[int]]) -> tuple[Indices, list[str]]:
     """Each image's loosest cluster that swallows no class, and the classes that one would."""
-    still = _swallowing(ties.lookalikes, ties.duplicates, classes, LOOKALIKE_SHARE)
-    shaken = _swallowing(ties.views, ties.duplicates, classes, VIEW_SHARE)
+    still = _swallowing(ties.lookalikes, ties.duplicates, classes, LOOKALIKE_SHARE, 2)
+    shaken = _swallowing(ties.views, ties.duplicates, classes, VIEW_SHARE, FEW)
     fixed_camera = shaken | np.isin(ties.views, ties.views[still])
     has_lookalikes = np.isin(ties.lookalikes, ties.lookalikes[ties.lookalikes != ties.duplicates])
     too_many = np.bincount(ties.views[np.unique(ties.flips)])[ties.views] > MOST_VIEWS
@@ -96,14 +109,14 @@ def _families(ties: Ties, classes: dict[str, list[int]]) -> tuple[Indices, list[
 
 
 def _swallowing(
-    clusters: Indices, duplicates: Indices, classes: dict[str, list[int]], share: float
+    clusters: Indices, duplicates: Indices, classes: dict[str, list[int]], share: float, size: int
 ) -> NDArray[np.bool_]:
-    """The images in clusters that each hold over `share` of a class, and together most of it."""
+    """The images in clusters that each exceed `size` and `share` of a class, and hold most of it."""
     found: list[int] = []
     for rows in classes.values():
         distinct = np.unique(duplicates[rows])
         ids, sizes = np.unique(clusters[distinct], return_counts=True)
-        large = sizes > max(FEW, share * len(distinct))
+        large = sizes > max(size, share * len(distinct))
         if sizes[large].sum() > len(distinct) / 2:
             found += ids[large].tolist()
     return np.isin(clusters, found)
