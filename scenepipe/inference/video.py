@@ -1,8 +1,11 @@
 """Samples the frames of a video, through OpenCV's FFmpeg."""
 
 import os
+import re
 from collections.abc import Iterator
 from io import BufferedIOBase
+
+import numpy as np
 
 from scenepipe.core.errors import PictureError
 from scenepipe.images.decoding import Pixels
@@ -12,11 +15,12 @@ CONTAINERS = "mov,avi,matroska,mpeg,mpegvideo,mpegts,asf,flv,ogg"
 os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = f"format_whitelist;{CONTAINERS}"
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # Quiet: we say what is wrong.
 os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+# By default OpenCV gives up after 4,096 packets without a frame, which is two minutes of sound.
+os.environ.setdefault("OPENCV_FFMPEG_READ_ATTEMPTS", "1000000")
 
 import cv2  # noqa: E402
 
 RETRIES = 1000  # Each takes in one more frame.
-MATROSKA_PARTS = (b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67")  # The header and the segment.
 ROUNDING = 0.001  # Many containers keep times in milliseconds.
 MISSING_SECONDS, MISSING_SHARE = 1, 0.1  # A header's length is an estimate.
 
@@ -67,8 +71,9 @@ def _check_whole(file: BufferedIOBase, capture: cv2.VideoCapture, last_time: flo
     length = (frames - 1) / rate if rate > 0 else 0
     if length - last_time <= max(MISSING_SECONDS, MISSING_SHARE * length):
         return
-    # The header's length may be that of the sound, or of the video before it was trimmed.
-    if _goes_on(file, capture) or not _has_its_declared_size(file):
+    # The header's length may be that of the sound, or of the video before it was trimmed. So it
+    # also takes evidence from the file's bytes.
+    if _goes_on(file, capture) or _declared_size(file) > file.seek(0, os.SEEK_END):
         raise PictureError(
             f"damaged or cut short: only {last_time:.1f} of its {length:.1f} seconds can be read"
         )
@@ -80,22 +85,27 @@ def _goes_on(file: BufferedIOBase, capture: cv2.VideoCapture) -> bool:
     return any(capture.grab() or file.tell() != position for _ in range(RETRIES))
 
 
-def _has_its_declared_size(file: BufferedIOBase) -> bool:
-    """Whether the top-level parts of an AVI, Matroska or MP4 file end where the file does."""
+def _declared_size(file: BufferedIOBase) -> int:
+    """The bytes that the file's top-level parts claim, as far as they claim any."""
     end, position = file.seek(0, os.SEEK_END), 0
     while position < end:
         file.seek(position)
-        if (size := _part_size(file.read(16).ljust(16, b"\0"))) < 8:
-            return False
+        if not (size := _part_size(file.read(1024))):
+            break
         position += size
-    return position == end
+    return position
 
 
 def _part_size(header: bytes) -> int:
-    if header.startswith(b"RIFF"):
+    """Zero if it declares none, as in a container that is made for streaming."""
+    if header.startswith(b"RIFF"):  # AVI
         return 8 + int.from_bytes(header[4:8], "little")
-    if header.startswith(MATROSKA_PARTS):
+    if flv := re.match(rb"FLV.*?filesize\0(.{8})", header, re.DOTALL):
+        return int(np.nan_to_num(np.frombuffer(flv[1], ">f8")[0]).clip(0))
+    if re.match(rb"(\x1a\x45\xdf\xa3|\x18\x53\x80\x67)[^\0]", header):  # Matroska
         width = 9 - header[4].bit_length()  # Leading zeros say how many bytes the number has.
         return 4 + width + int.from_bytes(header[4 : 4 + width]) % 2 ** (7 * width)
-    size = int.from_bytes(header[:4])
-    return int.from_bytes(header[8:16]) if size == 1 else size
+    if re.match(rb"\0.{3}[a-z]{4}|.{4}mdat", header, re.DOTALL):  # MP4
+        size = int.from_bytes(header[:4])
+        return int.from_bytes(header[8:16]) if size == 1 else size
+    return 0

@@ -129,16 +129,22 @@ def times(data):
 
 
 @pytest.mark.parametrize(
-    ("name", "seconds"), [("trimmed.mp4", 4), ("long_sound.mkv", 3), ("b_frames.avi", 5)]
+    ("name", "seconds"),
+    [("trimmed.mp4", 4), ("b_frames.avi", 5)]
+    + [(f"long_sound.{ending}", 3) for ending in ("mkv", "flv", "wmv", "mts", "ogv")],
 )
 def test_a_sound_video_is_whole_whatever_length_its_header_gives(name, seconds):
     assert times((Path(__file__).parent / "videos" / name).read_bytes()) == list(range(seconds))
 
 
-def test_a_cut_matroska_file_and_an_mp4_of_zeros_from_its_middle_are_still_reported(photos):
-    whole = film(photos / "a.mkv", "XVID", seconds=2).read_bytes()
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "XVID"), ("a.flv", "FLV1")])
+def test_a_file_that_is_smaller_than_it_declares_is_cut_short(photos, name, codec):
+    whole = film(photos / name, codec, seconds=2).read_bytes()
     with pytest.raises(PictureError, match="cut short"):
         times(whole[: len(whole) // 2])
+
+
+def test_an_mp4_of_zeros_from_its_middle_is_damaged(photos):
     whole = film(photos / "a.mp4", seconds=2).read_bytes()
     end = whole.index(b"moov") - 4
     with pytest.raises(PictureError, match="damaged"):
