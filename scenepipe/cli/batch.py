@@ -7,7 +7,6 @@ import stat
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -72,12 +71,14 @@ class Entry:
             raise PictureError(f"cannot be read: {error.strerror}") from None
 
 
-@dataclass(frozen=True)
-class _Prepared:
+@dataclass
+class _Item:
+    """An image or a video's frame."""
+
     entry: Entry
-    pixels: Pixels | PictureError
+    result: Pixels | Prediction | PictureError
     time: float | None = None
-    frame: bytes | None = None  # As a JPEG, if it is to be sorted.
+    jpeg: bytes | None = None  # Of a frame that is to be sorted.
 
 
 class Batch:
@@ -132,28 +133,37 @@ class Batch:
         with progress("Predicting", len(self) if show_progress else 0, leave=False) as bar:
             if self.has_video:  # Nobody knows how many frames are to come.
                 bar.total = None
-            for prepared, result in self._results(classifier):
+            for item in self._classified(classifier):
                 bar.update()
-                if isinstance(result, Prediction):
+                if isinstance(item.result, Prediction):
                     self.predicted += 1
-                    self._sort(prepared, result)
-                    yield result
-                else:
-                    self._report_unread(prepared.entry, result)
+                    self._sort(item, item.result)
+                    yield item.result
+                elif isinstance(item.result, PictureError):
+                    self._report_unread(item.entry, item.result)
         if not self.predicted and not self.failures:
             self._report("no images were found.")
 
-    def _results(
-        self, classifier: Classifier
-    ) -> Iterator[tuple[_Prepared, Prediction | PictureError]]:
-        finish = partial(_classified, classifier)
+    def _classified(self, classifier: Classifier) -> Iterator[_Item]:
+        def read(entry: Entry) -> _Item:
+            try:
+                return _Item(entry, classifier.pixels(entry.read()))
+            except PictureError as error:
+                return _Item(entry, error)
+
+        def classify(item: _Item) -> _Item:
+            if not isinstance(item.result, Prediction | PictureError):
+                prediction = classifier.classify(item.result, item.entry.shown)
+                item.result = replace(prediction, time=item.time)
+            return item
+
         for are_videos, group in groupby(self._entries, lambda entry: entry.is_video):
             if are_videos:
-                yield from parallel_map(finish, self._frames(classifier, list(group)))
+                yield from parallel_map(classify, self._frames(classifier, list(group)))
             else:
-                yield from two_step_map(partial(_image, classifier), finish, list(group))
+                yield from two_step_map(read, classify, list(group))
 
-    def _frames(self, classifier: Classifier, videos: Sequence[Entry]) -> Iterator[_Prepared]:
+    def _frames(self, classifier: Classifier, videos: Sequence[Entry]) -> Iterator[_Item]:
         """Each is shrunk at once, so that no queue of whole frames fills the memory."""
         from scenepipe.inference.video import sampled_frames  # Images need no OpenCV.
 
@@ -163,17 +173,17 @@ class Batch:
                 with entry.open() as file:
                     for time, frame in sampled_frames(file, every):
                         kept = _jpeg(frame) if self._sorter else None
-                        yield _Prepared(entry, classifier.pixels(frame), time, kept)
+                        yield _Item(entry, classifier.pixels(frame), time, kept)
             except PictureError as error:
-                yield _Prepared(entry, error)
+                yield _Item(entry, error)
 
-    def _sort(self, prepared: _Prepared, prediction: Prediction) -> None:
+    def _sort(self, item: _Item, prediction: Prediction) -> None:
         if self._sorter is None:
             return
-        entry = prepared.entry
-        if prepared.frame:
-            name = f"{Path(entry.name).stem}-{prepared.time:09.3f}s.jpg"
-            self._sorter.place(prediction, name, prepared.frame, None)
+        entry = item.entry
+        if item.jpeg:
+            name = f"{Path(entry.name).stem}-{item.time:09.3f}s.jpg"
+            self._sorter.place(prediction, name, item.jpeg, None)
             return
         try:
             self._sorter.place(prediction, entry.name, entry.read(), entry.on_disk)
@@ -188,22 +198,6 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self._entries)
-
-
-def _image(classifier: Classifier, entry: Entry) -> _Prepared:
-    try:
-        return _Prepared(entry, classifier.pixels(entry.read()))
-    except PictureError as error:
-        return _Prepared(entry, error)
-
-
-def _classified(
-    classifier: Classifier, prepared: _Prepared
-) -> tuple[_Prepared, Prediction | PictureError]:
-    if isinstance(prepared.pixels, PictureError):
-        return prepared, prepared.pixels
-    prediction = classifier.classify(prepared.pixels, prepared.entry.shown)
-    return prepared, replace(prediction, time=prepared.time)
 
 
 def _jpeg(frame: Pixels) -> bytes:

@@ -1,9 +1,8 @@
 """The one rule for a file that a user names as a command's output.
 
-It is replaced only if it is empty, or is an earlier output that nobody has edited. No look at a
-file can tell that, so each output leaves a receipt in the cache folder: its checksum, filed under
-its path. A path that has no receipts may hold an output from another machine, which is then known
-by the signature of its kind.
+It is replaced only if it is empty, or is an earlier output that nobody has edited. To know that,
+each output's checksum is recorded under its path in the cache folder. A path with no record may
+hold an output from another machine, which is then known by the signature of its kind.
 """
 
 import hashlib
@@ -17,17 +16,17 @@ from scenepipe.core.errors import ScenepipeError, printable
 from scenepipe.core.files import replacing
 from scenepipe.core.paths import cache_folder
 
-RECEIPTS_KEPT = 8  # For each path. More than one, since several runs may end at once.
+CHECKSUMS_KEPT = 8  # For each path. More than one, since several runs may end at once.
 HEAD_BYTES = 4096  # A signature is among a file's first bytes.
 
 
 def is_replaceable(path: Path, signature: bytes = b"", checksums: Collection[str] = ()) -> bool:
-    """`checksums` are receipts that the caller keeps itself."""
+    """`checksums` are those of earlier outputs that the caller has recorded itself."""
     if not path.is_file():
         return not path.exists()
     if not path.stat().st_size:
         return True
-    if known := {*checksums, *(receipt.name for receipt in _receipts(path, signature))}:
+    if known := {*checksums, *(record.name for record in _records(path, signature))}:
         return _checksum(path) in known
     return bool(signature) and signature in _head(path)
 
@@ -57,7 +56,7 @@ def output_file(
         file.flush()
         check_replaceable(path, signature, force)  # It may have been edited during a long run.
         with suppress(OSError):  # The cache folder may be read-only.
-            _keep_receipt(path, signature, _checksum(Path(file.name)))
+            _record(path, signature, _checksum(Path(file.name)))
 
 
 def _head(path: Path) -> bytes:
@@ -70,21 +69,21 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _receipt_folder(path: Path, signature: bytes) -> Path:
+def _record_folder(path: Path, signature: bytes) -> Path:
     name = hashlib.sha256(signature + bytes(path.resolve())).hexdigest()
     return cache_folder() / "outputs-1" / name
 
 
-def _receipts(path: Path, signature: bytes) -> list[Path]:
+def _records(path: Path, signature: bytes) -> list[Path]:
     try:
-        return list(_receipt_folder(path, signature).iterdir())
+        return list(_record_folder(path, signature).iterdir())
     except OSError:
         return []
 
 
-def _keep_receipt(path: Path, signature: bytes, checksum: str) -> None:
+def _record(path: Path, signature: bytes, checksum: str) -> None:
     cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-    _receipt_folder(path, signature).mkdir(parents=True, exist_ok=True)
-    (_receipt_folder(path, signature) / checksum).touch()
-    for old in sorted(_receipts(path, signature), key=os.path.getmtime)[:-RECEIPTS_KEPT]:
+    _record_folder(path, signature).mkdir(parents=True, exist_ok=True)
+    (_record_folder(path, signature) / checksum).touch()
+    for old in sorted(_records(path, signature), key=os.path.getmtime)[:-CHECKSUMS_KEPT]:
         old.unlink()

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, field
 from functools import partial
 
@@ -14,7 +15,14 @@ from scenepipe.core.code_version import code_version
 from scenepipe.core.errors import PictureError, ScenepipeError, printable, some
 from scenepipe.core.parallel import chunks, cores, parallel_map, progress
 from scenepipe.core.records import File
-from scenepipe.images.decoding import LIBRARIES, SIGNATURE, NotAnImageError, with_decoded
+from scenepipe.data.names import stem
+from scenepipe.images.decoding import (
+    LIBRARIES,
+    SIGNATURE,
+    NotAnImageError,
+    named_like_an_image,
+    with_decoded,
+)
 from scenepipe.images.intensity import Decoding, shared_bands, shared_range, too_few_bands
 from scenepipe.images.memory import BUDGET, OutOfMemoryError
 from scenepipe.images.source import Source
@@ -23,7 +31,14 @@ from scenepipe.images.viewing import PLAIN, Viewed
 FINGERPRINT_SIDE = 16
 # Small images spend most of their time holding the GIL. This many repay starting processes.
 MANY_FILES = 4000
-_GOOD, _NO_IMAGE, _UNSETTLED = b"+", b"-", b"?"
+_GOOD, _NO_IMAGE, _DEFERRED = b"+", b"-", b"?"
+COMPANION = re.compile(
+    r"\.(?:txt|md|rst|pdf|docx?|rtf|html?|log|ini|cfg|toml|ya?ml|py|ipynb|sh|names"  # Notes
+    r"|csv|tsv|tab|lst|list|xlsx?|ods|xml|(?:nd|geo)?jsonl?|xmp|aae|mat"  # Annotations
+    r"|mp4|m4v|mov|avi|mkv|webm|wmv|flv|ogv|mpe?g|m2?ts|3gp|wav|mp3|m4a)$"  # Video and sound
+    r"|(?:^|/)(?:readme|licen[cs]e)[^/]*$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(slots=True)
@@ -53,14 +68,14 @@ def inspect_files(
         return_as="generator",
     )
     groups = chunks(paths, min(256, 1 + len(paths) // (16 * cores())))
-    inspected, unsettled = [], []
+    inspected, deferred = [], []
     with progress("Checking", len(paths)) as bar:
-        for files in workers(delayed(inspector.first_look)(group) for group in groups):
+        for files in workers(delayed(inspector.in_worker)(group) for group in groups):
             left = [file for file in files if not file.fingerprint and not file.problem]
             inspected += files
-            unsettled += left
+            deferred += left
             bar.update(len(files) - len(left))
-        for _ in parallel_map(inspector.settle, unsettled):
+        for _ in parallel_map(inspector.in_main_process, deferred):
             bar.update()
 
     if used := bands or shared_bands([file.bands for file in inspected]):
@@ -84,7 +99,7 @@ class _Inspector:
     decoding: Decoding
     share: int
 
-    def first_look(self, paths: list[str]) -> list[Inspected]:
+    def in_worker(self, paths: list[str]) -> list[Inspected]:
         files = [Inspected(path, decoding=self.decoding) for path in paths]
         for file in files:
             try:
@@ -95,13 +110,13 @@ class _Inspector:
                 file.problem = str(error)
         readable = [file for file in files if not file.problem]
         results = self.cache.fetch(
-            self.recipe, readable, lambda file: file.sha256, partial(map, self._attempt)
+            self.recipe, readable, lambda file: file.sha256, partial(map, self._result_in_worker)
         )
         for file, result in zip(readable, results, strict=True):
             _fill_in(file, result)
         return files
 
-    def settle(self, file: Inspected) -> None:
+    def in_main_process(self, file: Inspected) -> None:
         try:
             recipe = self.recipe, "large", file.sha256
             _fill_in(file, self.cache.fetch_one(recipe, lambda: self._result(file, None)))
@@ -110,21 +125,21 @@ class _Inspector:
         except PictureError as error:
             file.problem = str(error)
 
-    def _attempt(self, file: Inspected) -> bytes:
+    def _result_in_worker(self, file: Inspected) -> bytes:
         try:
             return self._result(file, self.share)
         except NotAnImageError as error:
             return _NO_IMAGE + str(error).encode()
         except PictureError:
-            return _UNSETTLED
+            return _DEFERRED
 
     def _result(self, file: Inspected, share: int | None) -> bytes:
         # Reading again keeps memory flat, and the system still has these files at hand.
         data = self.source.read_listed(File(file.path, file.sha256))
-        return with_decoded(data, 4 * FINGERPRINT_SIDE, self.decoding, _described, share)
+        return with_decoded(data, 4 * FINGERPRINT_SIDE, self.decoding, _serialised, share)
 
 
-def _described(viewed: Viewed) -> bytes:
+def _serialised(viewed: Viewed) -> bytes:
     square = (FINGERPRINT_SIDE, FINGERPRINT_SIDE)
     result = _GOOD + viewed.image.resize(square, Image.Resampling.BILINEAR).tobytes()
     contents = viewed.contents
@@ -142,6 +157,16 @@ def _fill_in(file: Inspected, result: bytes) -> None:
         if facts := result[end:]:
             levels, file.band_count, bands, file.more_frames, file.tags = json.loads(facts)
             file.levels, file.bands = tuple(levels), tuple(bands)
+
+
+def companions(unreadable: Iterable[str], images: Iterable[str]) -> set[str]:
+    """Notes and sidecar files. Any other may be an image in a format that we cannot read."""
+    others = [path for path in unreadable if not named_like_an_image(path)]
+    if not others:
+        return set()
+    # A sidecar is named after its image, as `1.pts` and `1.jpg.pts` are after `1.jpg`.
+    names = {name for path in images for name in (path, stem(path))}
+    return {path for path in others if stem(path) in names or COMPANION.search(path)}
 
 
 def inspection_notices(files: list[Inspected]) -> list[str]:

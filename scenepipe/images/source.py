@@ -58,6 +58,8 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
             return file.read()
     except OSError as error:
         raise PictureError(f"cannot be read: {error.strerror}") from None
+    except ValueError as error:  # Such as a null character in the path.
+        raise PictureError(f"cannot be read: {error}") from None
 
 
 def _folders_of(paths: Iterable[str]) -> set[str]:

@@ -1,22 +1,29 @@
-"""The Python interface to an exported model."""
+"""The Python interface to an exported model, and the forms in which it takes images."""
 
+import io
 import json
 import os
+import threading
 from collections.abc import Callable, Iterable, Sized
 from pathlib import Path
-from typing import Any, Self, TypeVar, overload
+from typing import IO, Any, Self, TypeVar, overload
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from scenepipe.core.errors import PictureError, ScenepipeError, some
 from scenepipe.core.parallel import two_step_map
-from scenepipe.images.decoding import Pixels
-from scenepipe.images.inputs import Given, decodable, is_open_file, snapshot
+from scenepipe.images.decoding import LOADING, Decodable, Pixels, with_decoded
+from scenepipe.images.intensity import Decoding
+from scenepipe.images.source import check_size, read_file
 from scenepipe.inference.card import Card, check_model
 from scenepipe.inference.prediction import Prediction
 from scenepipe.inference.session import Floats, Outcome, Session
 
 R = TypeVar("R")
+ImageInput = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray[Any]
+_REWINDING = threading.Lock()
 
 
 class Classifier:
@@ -42,9 +49,9 @@ class Classifier:
         return cls(path)
 
     @overload
-    def predict(self, images: Given) -> Prediction: ...  # type: ignore[overload-overlap]
+    def predict(self, images: ImageInput) -> Prediction: ...  # type: ignore[overload-overlap]
     @overload
-    def predict(self, images: Iterable[Given]) -> list[Prediction]: ...
+    def predict(self, images: Iterable[ImageInput]) -> list[Prediction]: ...
     def predict(self, images: Any) -> Prediction | list[Prediction]:
         """Classify one image, or each of many, on every core.
 
@@ -58,7 +65,7 @@ class Classifier:
         """
         return self._for_each(self.classify, images)
 
-    def embed(self, images: Given | Iterable[Given]) -> Floats:
+    def embed(self, images: ImageInput | Iterable[ImageInput]) -> Floats:
         """The last layer's features: [width] for one image, and [N, width] for many."""
         if self.description.format_version == 1:
             raise ScenepipeError(
@@ -79,10 +86,10 @@ class Classifier:
         if _is_single(images):
             return run(*self._prepare(images))
         if not isinstance(images, Sized):
-            images = (snapshot(image, self._preprocess.decoding) for image in images)
+            images = (_snapshot(image, self._preprocess.decoding) for image in images)
         return list(two_step_map(self._prepare, lambda prepared: run(*prepared), images))
 
-    def _prepare(self, image: Given) -> tuple[Pixels, str | None]:
+    def _prepare(self, image: ImageInput) -> tuple[Pixels, str | None]:
         path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
         return self.pixels(image), path
 
@@ -97,10 +104,10 @@ class Classifier:
         """[N, classes] for [N, size, size, 3] pixels that are already the model's size."""
         return self._session(batch) if len(batch) else np.zeros((0, len(self.classes)), np.float32)
 
-    def pixels(self, image: Given) -> Pixels:
+    def pixels(self, image: ImageInput) -> Pixels:
         """The image as the model sees it."""
         try:
-            return self._preprocess(decodable(image, self._preprocess.decoding))
+            return self._preprocess(_decodable(image, self._preprocess.decoding))
         except PictureError as error:
             if isinstance(image, str | os.PathLike):
                 raise type(error)(f"{image}: {error}") from None
@@ -124,7 +131,7 @@ def _unpacked(images: Any) -> Any:
 def _is_single(images: object) -> bool:
     if isinstance(images, np.ndarray):
         return images.ndim != 4
-    whole = isinstance(images, str | bytes | bytearray) or is_open_file(images)
+    whole = isinstance(images, str | bytes | bytearray) or _is_open_file(images)
     return whole or not isinstance(images, Iterable)
 
 
@@ -135,3 +142,81 @@ def read_model(path: str | os.PathLike[str]) -> bytes:
         raise ScenepipeError(
             f"Cannot read the model {path}: {error.strerror}. Give the path of a model.onnx."
         ) from None
+
+
+def _is_open_file(image: object) -> bool:
+    return hasattr(image, "read") and not isinstance(image, os.PathLike)
+
+
+def _decodable(image: Any, decoding: Decoding) -> Decodable:
+    if isinstance(image, str | os.PathLike):
+        return read_file(image)
+    if isinstance(image, bytes | bytearray):
+        return bytes(image)
+    if isinstance(image, np.ndarray):
+        return _from_array(image, has_range=bool(decoding.levels))
+    if isinstance(image, Image.Image):
+        return (not decoding.format_1 and _file_behind(image)) or image
+    if _is_open_file(image):
+        return _whole_file(image)
+    kind = type(image).__name__
+    raise PictureError(
+        f"an image is a path, an open file, bytes, a Pillow image or an array, not {kind}"
+    )
+
+
+def _snapshot(image: Any, decoding: Decoding) -> ImageInput:
+    """A source of frames may yield one object again and again, and change or close it between."""
+    if isinstance(image, str | os.PathLike):
+        return image
+    if isinstance(image, np.ndarray):
+        return image.copy()
+    found = _decodable(image, decoding)
+    if isinstance(found, Image.Image):
+        return with_decoded(found, 0, decoding, lambda viewed: viewed.image)
+    return found
+
+
+def _file_behind(image: Any) -> bytes | None:
+    """The file of an image that is only opened, where loading it could lose bands or bits."""
+    with LOADING:
+        unloaded = getattr(image, "tile", None) and getattr(image, "fp", None)
+        if unloaded and image.format in ("TIFF", "PNG", "PPM", "JPEG2000") and not image.tell():
+            return _whole_file(image.fp)
+    return None
+
+
+def _whole_file(file: Any) -> bytes:
+    """From its start, as Pillow reads one: a file that was just written stands at its end."""
+    if isinstance(file, io.TextIOBase):
+        raise PictureError('the file is open as text; open it with "rb"')
+    try:
+        if hasattr(file, "seekable") and file.seekable():
+            with _REWINDING:  # One file may be given twice.
+                file.seek(0)
+                return _rest_of(file)
+        return _rest_of(file)
+    except (OSError, ValueError) as error:
+        raise PictureError(f"cannot be read: {error}") from None
+
+
+def _rest_of(file: IO[bytes]) -> bytes:
+    data = io.BytesIO()
+    while chunk := file.read(2**20):
+        data.write(chunk)
+        check_size(data.tell())
+    return data.getvalue()
+
+
+def _from_array(array: NDArray[Any], has_range: bool) -> Decodable:
+    """Other types than uint8 are taken only by a model that knows the range of their values."""
+    channels = array.shape[2:] if array.ndim >= 2 and array.size else None
+    if array.dtype == np.uint8 and channels in ((), (1,), (3,), (4,)):
+        return Image.fromarray(array[..., 0] if channels == (1,) else array)
+    if has_range and array.dtype.kind in "uif" and channels in ((), (1,), (3,)):
+        return array
+    others = ", or numbers with the shape [H, W] or [H, W, 3]" if has_range else ""
+    raise PictureError(
+        f"an array must be uint8 with the shape [H, W], [H, W, 3] or [H, W, 4]{others}, not "
+        f"{array.dtype} with the shape {list(array.shape)}"
+    )

@@ -24,7 +24,7 @@ WHOLE = ("cli.model_commands", "cli.server_commands")
 # Alone, so that `--help` lists every command, and the others can say what to install.
 ALONE = ("__main__.py", "cli/main.py", "cli/*commands.py")
 PAGES = ("*.html", "static/*.*")
-RECEIPTS = "bundle.json"
+CHECKSUMS = "bundle.json"
 
 # tests/cli/test_bundle.py holds this list to what the bundle's files import.
 LIBRARIES = (
@@ -138,7 +138,7 @@ def pinned(libraries: Iterable[str]) -> list[str]:
     return [f"{name}=={version}" for name, version in sorted(versions.items())]
 
 
-class Receipts(BaseModel):
+class Checksums(BaseModel):
     """They lie in the bundle, so that they travel with it."""
 
     format_version: Literal[1] = 1
@@ -147,13 +147,13 @@ class Receipts(BaseModel):
 
 def write_bundle(folder: Path, files: Files) -> None:
     """Replaces only files that an earlier bundle wrote, and that are unchanged."""
-    earlier = _read_receipts(folder)
+    earlier = _read_checksums(folder)
     now = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
 
     def is_ours(name: str) -> bool:
         path = folder.resolve() / name
         inside = path.resolve() == path and path.is_relative_to(folder.resolve())  # No link or `..`
-        checksums = [receipts[name] for receipts in (earlier, now) if name in receipts]
+        checksums = [recorded[name] for recorded in (earlier, now) if name in recorded]
         return inside and is_replaceable(path, checksums=checksums)
 
     if edited := [name for name in files if not is_ours(name)]:
@@ -162,19 +162,19 @@ def write_bundle(folder: Path, files: Files) -> None:
             f"{some(edited)}. Move them away, or choose a new folder."
         )
     if not earlier:  # So that a run that is cut short can be repeated.
-        _write_receipts(folder, now)
+        _write_checksums(folder, now)
     for name, content in files.items():
         write_bytes(folder / name, content)
     for name in filter(is_ours, earlier.keys() - now.keys()):
         (folder / name).unlink(missing_ok=True)
-    _write_receipts(folder, now)
+    _write_checksums(folder, now)
 
 
-def _read_receipts(folder: Path) -> dict[str, str]:
+def _read_checksums(folder: Path) -> dict[str, str]:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return {}
     try:
-        return Receipts.model_validate_json((folder / RECEIPTS).read_bytes()).sha256
+        return Checksums.model_validate_json((folder / CHECKSUMS).read_bytes()).sha256
     except (FileNotFoundError, NotADirectoryError, ValidationError):
         raise ScenepipeError(
             f"{printable(str(folder))} exists, and is neither empty nor a bundle of this release "
@@ -182,6 +182,6 @@ def _read_receipts(folder: Path) -> dict[str, str]:
         ) from None
 
 
-def _write_receipts(folder: Path, checksums: dict[str, str]) -> None:
-    text = Receipts(sha256=checksums).model_dump_json(indent=1)
-    write_bytes(folder / RECEIPTS, f"{text}\n".encode())
+def _write_checksums(folder: Path, checksums: dict[str, str]) -> None:
+    text = Checksums(sha256=checksums).model_dump_json(indent=1)
+    write_bytes(folder / CHECKSUMS, f"{text}\n".encode())

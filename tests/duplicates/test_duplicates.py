@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw
 from threadpoolctl import threadpool_limits
 
 from scenepipe.core.groups import Clusters, cluster_ids
-from scenepipe.data.duplicates import judge
-from scenepipe.data.duplicates.likeness import LUMA
+from scenepipe.data.duplicates import verification
 from scenepipe.data.duplicates.search import LOOKALIKE_PARTNERS, lookalike_pairs
+from scenepipe.data.duplicates.similarity import LUMA
 from tests.drawing import blotches, encoded, generator, shape, write
 from tests.duplicates.helpers import ids_of, photo
 
@@ -133,8 +133,10 @@ def test_the_search_finds_planted_pairs_among_thousands():
 
 @pytest.mark.parametrize("count", [10, 60, 1000])
 def test_any_number_of_duplicates_share_one_id(tmp_path, monkeypatch, count):
-    compared, look_alike = [], judge.look_alike
-    monkeypatch.setattr(judge, "look_alike", lambda *pair: compared.append(1) or look_alike(*pair))
+    compared, look_alike = [], verification.look_alike
+    monkeypatch.setattr(
+        verification, "look_alike", lambda *pair: compared.append(1) or look_alike(*pair)
+    )
     sizes = [photo("placeholder").resize(size) for size in [(80, 64), (40, 32)]]
     copies = [encoded(sizes[n % 2], quality=92, comment=f"export {n}") for n in range(count)]
     ids = ids_of(tmp_path, copies + [encoded(photo(n)) for n in range(5)])

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from threadpoolctl import threadpool_limits
 
-from scenepipe.data.duplicates import judge
-from scenepipe.data.duplicates.likeness import LUMA
-from scenepipe.data.duplicates.search import VIEW_PARTNERS, ViewIndex, guesses
+from scenepipe.data.duplicates import verification
+from scenepipe.data.duplicates.search import VIEW_PARTNERS, ViewIndex, proposed_views
+from scenepipe.data.duplicates.similarity import LUMA
 from scenepipe.data.duplicates.views import FLIPS, VIEWS, flipped_pixels
 from tests.drawing import SHAPES, encoded, generator, shape, write
 from tests.duplicates.helpers import ids_of, photo, searched
@@ -127,8 +127,8 @@ def test_names_order_and_earlier_runs_have_no_say(tmp_path, monkeypatch):
     backwards = ids_of(tmp_path / "backwards", files[::-1])
     ids_of(tmp_path, files, keep_gb=1)
 
-    decoded, decode = [], judge.decode
-    monkeypatch.setattr(judge, "decode", lambda *given: decoded.append(1) or decode(*given))
+    decoded, decode = [], verification.decode
+    monkeypatch.setattr(verification, "decode", lambda *given: decoded.append(1) or decode(*given))
     assert ids_of(tmp_path, [*files, encoded(photo("new"))], keep_gb=1)[:-1] == backwards[::-1]
     assert not decoded
 
@@ -152,7 +152,7 @@ def test_the_search_tells_which_flip_it_found(seed, flip):
     original = fingerprints(seed, 1)
     index = ViewIndex(np.concatenate([original, flipped_pixels(original, flip)]), len(VIEWS))
     proposals = index.proposals(np.array([0]), np.arange(2))
-    assert np.array_equal(guesses(proposals), FLIPS[[flip]])
+    assert np.array_equal(proposed_views(proposals), FLIPS[[flip]])
 
 
 def test_proposals_stay_linear_and_hold_the_planted_pairs():

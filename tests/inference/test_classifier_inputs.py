@@ -53,6 +53,11 @@ def test_an_open_file_is_one_image(classifier):
     assert classifier.predict(opened_in_turn()) == [expected] * 20
 
 
+def test_a_path_that_no_file_can_have_is_refused(classifier):
+    with pytest.raises(PictureError, match="null"):
+        classifier.predict("a\0.jpg")
+
+
 def test_a_text_file_or_a_closed_one_is_refused_with_the_cause(classifier):
     with DISC.open() as text, pytest.raises(PictureError, match='open it with "rb"'):
         classifier.predict(text)

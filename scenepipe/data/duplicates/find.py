@@ -16,16 +16,16 @@ from scenepipe.core.cache import Cache
 from scenepipe.core.code_version import code_version
 from scenepipe.core.errors import ScenepipeError, some
 from scenepipe.core.records import File, ImageRecord
-from scenepipe.data.duplicates.clustering import FEW, Ties, cluster
-from scenepipe.data.duplicates.judge import PACKAGES, Read, identity
-from scenepipe.data.duplicates.likeness import Indices
+from scenepipe.data.duplicates.clustering import FEW, Tiers, cluster
+from scenepipe.data.duplicates.similarity import Indices
+from scenepipe.data.duplicates.verification import PACKAGES, Read, identity
 from scenepipe.data.inspection import Inspected, inspect_files
 from scenepipe.images.source import Source
 
 # A class that is mostly clusters of over this share could not be split. A few photos with many
 # augmentations each are a real leak, so turned and cropped views must take up more.
 LOOKALIKE_SHARE, VIEW_SHARE = 0.2, 0.4
-MOST_VIEWS = 100  # Of one photo. More come from a camera that shakes a little.
+MAX_VIEWS = 100  # Of one photo. More come from a camera that shakes a little.
 # Of a class. Photos from the web have far fewer likely duplicates, so more are separate shots.
 MAX_LIKELY_SHARE = 0.1
 NO_LABEL = "(no label)"
@@ -57,61 +57,60 @@ def find_duplicates(
         for name in classes_of[key] or [NO_LABEL]:
             classes[name].append(index)
 
-    ties = _cached_ties(read, [by_hash[key] for key in hashes], cache)
-    ties = ties._replace(duplicates=_duplicates(ties, classes))
-    families, swallowed = _families(ties, classes)
+    ordered = [by_hash[key] for key in hashes]
+    everything = hashlib.sha256("".join(map(identity, ordered)).encode()).hexdigest()
+    found = cache.fetch_one(
+        ("clusters", code_version(__name__, *PACKAGES), everything),
+        lambda: np.array(cluster(read, ordered, cache), np.int64).tobytes(),
+    )
+    tiers = Tiers(*np.frombuffer(found, np.int64).reshape(-1, len(ordered)))
+    tiers = tiers._replace(duplicates=_duplicates(tiers, classes))
+    families, dominated = _families(tiers, classes)
     ids = {
         key: Ids(hashes[duplicate][:16], hashes[family][:16])
-        for key, duplicate, family in zip(hashes, ties.duplicates, families, strict=True)
+        for key, duplicate, family in zip(hashes, tiers.duplicates, families, strict=True)
     }
     notice = (
-        f"Most images of {some(swallowed)} look alike, as a fixed camera's shots do. That is no "
+        f"Most images of {some(dominated)} look alike, as a fixed camera's shots do. That is no "
         "evidence of duplicates, so they are split one by one. If several show the same object, "
         "give them a group, or the scores will be too high."
     )
-    return ids, [notice] if swallowed else []
+    return ids, [notice] if dominated else []
 
 
-def _cached_ties(read: Read, files: list[Inspected], cache: Cache) -> Ties:
-    everything = hashlib.sha256("".join(map(identity, files)).encode()).hexdigest()
-    found = cache.fetch_one(
-        ("ties", code_version(__name__, *PACKAGES), everything),
-        lambda: np.array(cluster(read, files, cache), np.int64).tobytes(),
-    )
-    return Ties(*np.frombuffer(found, np.int64).reshape(-1, len(files)))
-
-
-def _duplicates(ties: Ties, classes: dict[str, list[int]]) -> Indices:
+def _duplicates(tiers: Tiers, classes: dict[str, list[int]]) -> Indices:
     """Likely duplicates count as duplicates only where they are rare in their classes."""
-    likely = ties.likely_duplicates
-    in_doubt = np.isin(likely, likely[likely != ties.duplicates])
+    likely = tiers.likely_duplicates
+    in_doubt = np.isin(likely, likely[likely != tiers.duplicates])
     shots = [
         row for rows in classes.values() if in_doubt[rows].mean() > MAX_LIKELY_SHARE for row in rows
     ]
-    return np.where(np.isin(likely, likely[shots]), ties.duplicates, likely)
+    return np.where(np.isin(likely, likely[shots]), tiers.duplicates, likely)
 
 
-def _families(ties: Ties, classes: dict[str, list[int]]) -> tuple[Indices, list[str]]:
-    """Each image's loosest cluster that swallows no class, and the classes that one would."""
-    still = _swallowing(ties.lookalikes, ties.duplicates, classes, LOOKALIKE_SHARE, 2)
-    shaken = _swallowing(ties.views, ties.duplicates, classes, VIEW_SHARE, FEW)
-    fixed_camera = shaken | np.isin(ties.views, ties.views[still])
-    has_lookalikes = np.isin(ties.lookalikes, ties.lookalikes[ties.lookalikes != ties.duplicates])
-    too_many = np.bincount(ties.views[np.unique(ties.flips)])[ties.views] > MOST_VIEWS
-    # A camera mirrors no shot, so that tie holds wherever it is clear which shot was mirrored.
+def _families(tiers: Tiers, classes: dict[str, list[int]]) -> tuple[Indices, list[str]]:
+    """Each image's loosest cluster that dominates no class, and the classes that one would."""
+    still = _dominating(tiers.lookalikes, tiers.duplicates, classes, LOOKALIKE_SHARE, 2)
+    shaken = _dominating(tiers.views, tiers.duplicates, classes, VIEW_SHARE, FEW)
+    fixed_camera = shaken | np.isin(tiers.views, tiers.views[still])
+    has_lookalikes = np.isin(
+        tiers.lookalikes, tiers.lookalikes[tiers.lookalikes != tiers.duplicates]
+    )
+    too_many = np.bincount(tiers.views[np.unique(tiers.flips)])[tiers.views] > MAX_VIEWS
+    # A camera mirrors no shot, so a mirror image stays with its original if that is known.
     families = np.select(
         [fixed_camera & has_lookalikes, fixed_camera | too_many],
-        [ties.duplicates, ties.flips],
-        ties.views,
+        [tiers.duplicates, tiers.flips],
+        tiers.views,
     )
-    parted = np.isin(ties.views, ties.views[families != ties.views])
+    parted = np.isin(tiers.views, tiers.views[families != tiers.views])
     return families, sorted(name for name, rows in classes.items() if parted[rows].mean() > 0.5)
 
 
-def _swallowing(
+def _dominating(
     clusters: Indices, duplicates: Indices, classes: dict[str, list[int]], share: float, size: int
 ) -> NDArray[np.bool_]:
-    """The images in clusters that each exceed `size` and `share` of a class, and hold most of it."""
+    """The images in clusters that each exceed `size` and `share`, and hold most of a class."""
     found: list[int] = []
     for rows in classes.values():
         distinct = np.unique(duplicates[rows])
@@ -144,7 +143,13 @@ def seen_in_training(
     if new := {image.file_path: image for image in images if image.sha256 not in family_of}:
         inspected = inspect_files(source, list(new), cache, bands)
         outside = [file for file in inspected if not file.problem]
-        inside = _unchanged(home, trained, cache, bands)
+        inside = inspect_files(home, [image.file_path for image in trained], cache, bands)
+        pairs = zip(inside, trained, strict=True)
+        if lost := [now.path for now, then in pairs if now.problem or now.sha256 != then.sha256]:
+            raise ScenepipeError(
+                f"Training images in {home.location} are gone or changed: {some(lost, 3)}. "
+                "Put them back, or run `dvc repro`."
+            )
         hashes = {file.sha256 for file in outside}
 
         def read(file: File) -> bytes:
@@ -155,16 +160,3 @@ def seen_in_training(
         reached = {ids[file.sha256].family for file in inside}
         seen |= {file.sha256 for file in outside if ids[file.sha256].family in reached}
     return {image.file_path for image in images if image.sha256 in seen}
-
-
-def _unchanged(
-    home: Source, trained: Sequence[ImageRecord], cache: Cache, bands: tuple[int, ...] | None
-) -> list[Inspected]:
-    files = inspect_files(home, [image.file_path for image in trained], cache, bands)
-    pairs = zip(files, trained, strict=True)
-    if lost := [file.path for file, then in pairs if file.problem or file.sha256 != then.sha256]:
-        raise ScenepipeError(
-            f"Training images in {home.location} are gone or changed: {some(lost, 3)}. "
-            "Put them back, or run `dvc repro`."
-        )
-    return files

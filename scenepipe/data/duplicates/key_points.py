@@ -1,6 +1,6 @@
 """Decides from their pixels whether one image was turned or cropped from another.
 
-Key points lay the two exactly over each other. They alone prove nothing: a shared frame or logo
+Key points align the two exactly. They alone prove nothing: a shared frame or logo
 matches as well as a shared photo. So all of the overlap must then agree, down to its texture.
 The limits were fitted on unlabelled Intel photos and their near-duplicates.
 """
@@ -51,21 +51,21 @@ def shows_view(original: Pixels, derived: Pixels, view: Matrices) -> bool:
     if not 0.5 < scale < 1.5:
         return False
     # At one resolution, both have the same detail.
-    second = _shrunk(derived, len(original) * scale)
-    first = _shrunk(original, len(second) / scale)
+    second = _downscaled(derived, len(original) * scale)
+    first = _downscaled(original, len(second) / scale)
     exact = _by_key_points(_grey(first), _grey(second), view)
     if exact is None:
         return False
-    laid, shared = _laid(first, second, exact), _overlap(first, second, exact)
+    warped, shared = _warped(first, second, exact), _overlap(first, second, exact)
     still = np.abs(exact - np.eye(3)).max() < MIN_MOVE
     limits = STRICT if still or len(second) < TINY else USUAL
     return cv2.mean(shared)[0] >= MIN_OVERLAP and any(
         _same_detail(_grey(one), _grey(other), shared, limits) and _same_tint(one, other, shared)
-        for one, other in _exposures(laid, second, shared)
+        for one, other in _exposures(warped, second, shared)
     )
 
 
-def _shrunk(pixels: Pixels, side: float) -> MatLike:
+def _downscaled(pixels: Pixels, side: float) -> MatLike:
     if round(side) >= len(pixels):
         return pixels
     return cv2.resize(pixels, (round(side), round(side)), interpolation=cv2.INTER_AREA)
@@ -80,7 +80,7 @@ def _to_pixels(image: MatLike) -> Matrices:
     return np.array([[side, 0, middle], [0, side, middle], [0, 0, 1]])
 
 
-def _laid(original: MatLike, derived: MatLike, view: Matrices) -> MatLike:
+def _warped(original: MatLike, derived: MatLike, view: Matrices) -> MatLike:
     """The original, moved to where the derived image shows it."""
     warp = _to_pixels(original) @ view @ np.linalg.inv(_to_pixels(derived))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -98,7 +98,7 @@ def _overlap(original: MatLike, derived: MatLike, view: Matrices) -> MatLike:
         cv2.circle(own, (len(own) // 2,) * 2, len(own) // 2 - 3, [1], cv2.FILLED)
     else:
         own[2:-2, 2:-2] = 1
-    return cv2.bitwise_and(_laid(inside, derived, view), own)
+    return cv2.bitwise_and(_warped(inside, derived, view), own)
 
 
 def _by_key_points(original: MatLike, derived: MatLike, view: Matrices) -> Matrices | None:
@@ -107,13 +107,13 @@ def _by_key_points(original: MatLike, derived: MatLike, view: Matrices) -> Matri
     corners = cv2.goodFeaturesToTrack(derived, 32, 0.002, len(derived) / 12, mask=shared)
     if corners is None or len(corners) < MIN_POINTS:
         return None
-    laid = _laid(original, derived, view)
-    laid = cv2.addWeighted(
-        laid, 1, laid, 0, cv2.mean(derived, shared)[0] - cv2.mean(laid, shared)[0]
+    warped = _warped(original, derived, view)
+    warped = cv2.addWeighted(
+        warped, 1, warped, 0, cv2.mean(derived, shared)[0] - cv2.mean(warped, shared)[0]
     )
     moved, followed, _ = cv2.calcOpticalFlowPyrLK(
         derived,
-        laid,
+        warped,
         corners,
         corners.copy(),
         winSize=(9, 9),

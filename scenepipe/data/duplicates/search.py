@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 
 from scenepipe.core.groups import Link
 from scenepipe.core.parallel import parallel_map
-from scenepipe.data.duplicates.likeness import Floats, Indices, could_look_alike
+from scenepipe.data.duplicates.similarity import Floats, Indices, could_look_alike
 from scenepipe.data.duplicates.views import (
     FLIPS,
+    FREQUENCIES,
     VIEWS,
-    WAVES,
     Matrices,
     flipped,
     nearly_standard,
@@ -106,9 +106,9 @@ class ViewIndex:
     def __init__(self, greys: Floats, views: int) -> None:
         """The first `views` of VIEWS are searched for."""
         self._greys, self._views = greys, views
-        middles = signatures(greys, views=1)
-        turned = np.stack([flipped(middles, flip) for flip in range(len(FLIPS))], axis=1)
-        turned = turned.reshape(-1, len(WAVES))
+        centres = signatures(greys, views=1)
+        turned = np.stack([flipped(centres, flip) for flip in range(len(FLIPS))], axis=1)
+        turned = turned.reshape(-1, len(FREQUENCIES))
         kept = np.flatnonzero(nearly_standard(turned))
         self._images, self._flips = np.divmod(kept, len(FLIPS))
         self._tree = SpillTree(turned[kept], turned[kept])
@@ -116,27 +116,29 @@ class ViewIndex:
     def __len__(self) -> int:
         return len(self._greys)
 
-    def proposals(self, seekers: Indices, clusters: Indices) -> Proposals:
-        """Likely near-duplicates of `seekers` outside their own clusters, the best first."""
-        batches = np.array_split(seekers, 1 + len(seekers) // BATCH)
+    def proposals(self, queries: Indices, clusters: Indices) -> Proposals:
+        """Likely near-duplicates of `queries` outside their own clusters, the best first."""
+        batches = np.array_split(queries, 1 + len(queries) // BATCH)
         nearest = parallel_map(lambda batch: self._nearest(batch, clusters), batches)
         found = np.concatenate(list(nearest))
         found = found[np.argsort(-found["score"], kind="stable")]
         return found[np.minimum(ranks(found["original"]), ranks(found["derived"])) < VIEW_PARTNERS]
 
-    def _nearest(self, seekers: Indices, clusters: Indices) -> Proposals:
+    def _nearest(self, queries: Indices, clusters: Indices) -> Proposals:
         """The nearest middle for each view, and of those the best for each pair of images."""
-        waves = signatures(self._greys[seekers], self._views)
-        found = np.zeros(len(waves), PROPOSAL)
-        found["original"] = np.repeat(seekers, self._views)
-        found["view"] = np.tile(np.arange(self._views), len(seekers))
-        found["view_flip"] = flips = standard_flips(waves)
+        vectors = signatures(self._greys[queries], self._views)
+        found = np.zeros(len(vectors), PROPOSAL)
+        found["original"] = np.repeat(queries, self._views)
+        found["view"] = np.tile(np.arange(self._views), len(queries))
+        found["view_flip"] = flips = standard_flips(vectors)
         for flip in range(1, len(FLIPS)):
             rows = np.flatnonzero(flips == flip)
-            waves[rows] = flipped(waves[rows], flip)
+            vectors[rows] = flipped(vectors[rows], flip)
 
         own = clusters[found["original"]]
-        [entries], [found["score"]] = self._tree.nearest(waves, waves, own, clusters[self._images])
+        [entries], [found["score"]] = self._tree.nearest(
+            vectors, vectors, own, clusters[self._images]
+        )
         found["derived"], found["flip"] = self._images[entries], self._flips[entries]
         found = found[found["score"] > MIN_SCORE]
         found = found[np.argsort(-found["score"], kind="stable")]
@@ -144,7 +146,7 @@ class ViewIndex:
         return found[np.unique(pairs, return_index=True)[1]]
 
 
-def guesses(proposals: Proposals) -> Matrices:
+def proposed_views(proposals: Proposals) -> Matrices:
     """The view of each original that the derived image may show."""
     undone = FLIPS[proposals["flip"]].transpose(0, 2, 1)
     return VIEWS[proposals["view"]] @ FLIPS[proposals["view_flip"]] @ undone

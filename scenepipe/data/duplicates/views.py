@@ -12,14 +12,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from scenepipe.data.duplicates.likeness import Floats
+from scenepipe.data.duplicates.similarity import Floats
 from scenepipe.data.inspection import FINGERPRINT_SIDE
 
 Level = TypeVar("Level", np.uint8, np.float32)
 Matrices = NDArray[np.float64]
 WINDOW = 0.72  # A signature covers this much of each side: a turn leaves the middle whole.
-# Waves across and down the window, slowest first.
-WAVES = [(across, total - across) for total in range(1, 8) for across in range(total + 1)]
+# A signature is the window's low-frequency DCT coefficients, as in a perceptual hash.
+FREQUENCIES = [(across, total - across) for total in range(1, 8) for across in range(total + 1)]
 
 MAX_PAIRS = 512  # For one call of `aligned`. OpenCV's `remap` takes under 32,767 rows.
 STEPS = 3
@@ -75,46 +75,48 @@ def flipped_pixels(pixels: NDArray[Level], flip: int) -> NDArray[Level]:
 
 @cache
 def _weights() -> Floats:
-    """[views, waves, pixels]. Sampling a view and measuring its waves is one linear map."""
+    """[views, frequencies, pixels]. Sampling a view and taking its DCT is one linear map."""
     steps = (np.arange(24) + 0.5) / 24
     across, down = (axis.ravel() for axis in np.meshgrid(steps, steps))
-    waves = np.array([np.cos(np.pi * u * across) * np.cos(np.pi * v * down) for u, v in WAVES])
-    # Slow waves are strong in every photo, so they would drown the ones that tell photos apart.
-    waves *= np.hypot(*np.transpose(WAVES))[:, None] ** 0.85
+    basis = np.array(
+        [np.cos(np.pi * u * across) * np.cos(np.pi * v * down) for u, v in FREQUENCIES]
+    )
+    # Low frequencies are strong in every photo, and would drown those that tell photos apart.
+    basis *= np.hypot(*np.transpose(FREQUENCIES))[:, None] ** 0.85
     points = np.stack([(across - 0.5) * WINDOW, (down - 0.5) * WINDOW, np.ones_like(down)])
     places = ((VIEWS @ points)[:, :2] + 0.5) * FINGERPRINT_SIDE - 0.5
     distances = places.clip(0, FINGERPRINT_SIDE - 1)[..., None] - np.arange(FINGERPRINT_SIDE)
     shares = np.maximum(0, 1 - np.abs(distances)).astype(np.float32)
     bilinear = shares[:, 1, :, :, None] * shares[:, 0, :, None, :]
-    return waves.astype(np.float32) @ bilinear.reshape(len(VIEWS), len(down), -1)
+    return basis.astype(np.float32) @ bilinear.reshape(len(VIEWS), len(down), -1)
 
 
 def signatures(greys: Floats, views: int = len(VIEWS)) -> Floats:
-    """[images * views, waves], of length 1, for grey fingerprints and the first `views`."""
+    """[images * views, frequencies], of length 1, for grey fingerprints and the first `views`."""
     weights = _weights()[:views].reshape(-1, FINGERPRINT_SIDE**2)
-    waves = (greys.reshape(len(greys), -1) @ weights.T).reshape(-1, len(WAVES))
+    vectors = (greys.reshape(len(greys), -1) @ weights.T).reshape(-1, len(FREQUENCIES))
     # The constant keeps the rounding errors of a blank image from counting as a pattern.
-    waves /= np.sqrt(np.einsum("ij,ij->i", waves, waves) + 100)[:, None]
-    return waves
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + 100)[:, None]
+    return vectors
 
 
-def flipped(waves: Floats, flip: int) -> Floats:
+def flipped(vectors: Floats, flip: int) -> Floats:
     """The signatures of the same views, each followed by FLIPS[flip]."""
-    signs = [(-1) ** (u * (flip & 1) + v * (flip >> 1 & 1)) for u, v in WAVES]
-    signed = waves * np.array(signs, np.float32)
-    return signed[:, [WAVES.index((v, u)) for u, v in WAVES]] if flip & 4 else signed
+    signs = [(-1) ** (u * (flip & 1) + v * (flip >> 1 & 1)) for u, v in FREQUENCIES]
+    signed = vectors * np.array(signs, np.float32)
+    return signed[:, [FREQUENCIES.index((v, u)) for u, v in FREQUENCIES]] if flip & 4 else signed
 
 
-def standard_flips(waves: Floats) -> NDArray[np.uint8]:
+def standard_flips(vectors: Floats) -> NDArray[np.uint8]:
     """The flip after which a view is brightest at the top, and brighter left than right."""
-    down, across = waves[:, 0], waves[:, 1]
+    down, across = vectors[:, 0], vectors[:, 1]
     flips = (across < 0) + 2 * (down < 0) + 4 * (np.abs(across) > np.abs(down))
     return flips.astype(np.uint8)
 
 
-def nearly_standard(waves: Floats) -> NDArray[np.bool_]:
+def nearly_standard(vectors: Floats) -> NDArray[np.bool_]:
     """Whether a slightly different view could need no flip."""
-    down, across = waves[:, 0], waves[:, 1]
+    down, across = vectors[:, 0], vectors[:, 1]
     return (across > -0.06) & (down > across - 0.085)
 
 
@@ -127,11 +129,11 @@ def aligned(originals: Floats, derived: Floats, views: Matrices) -> tuple[Matric
     originals, derived = _equally_sharp(originals, derived, views)
     # What lies outside the original is the filling that a turn left.
     shared = (np.abs(_places(views)).max(axis=1) < 0.42).astype(np.float32)
-    middles = _middles(derived)
-    target, contrast = _standardised(middles, shared)
+    centres = _centre_crops(derived)
+    target, contrast = _standardised(centres, shared)
 
-    right = _middles(derived, right=1) - _middles(derived, right=-1)
-    down = _middles(derived, down=1) - _middles(derived, down=-1)
+    right = _centre_crops(derived, right=1) - _centre_crops(derived, right=-1)
+    down = _centre_crops(derived, down=1) - _centre_crops(derived, down=-1)
     slopes = np.stack([right, down], axis=1) * (shared * FINGERPRINT_SIDE / 2 / contrast)[:, None]
     effects = (slopes[:, :, None] * _POINTS).reshape(len(views), 6, -1)  # Of a view's six numbers.
     # The damping holds still what the image leaves open, such as a slide along a horizon.
@@ -142,7 +144,7 @@ def aligned(originals: Floats, derived: Floats, views: Matrices) -> tuple[Matric
         error = _standardised(_sampled(originals, views), shared)[0] - target
         change = inverse @ (effects @ error[..., None])
         views[:, :2] -= views[:, :2, :2] @ change.reshape(-1, 2, 3)
-    return views, _edge_agreement(_sampled(originals, views), middles, shared)
+    return views, _edge_agreement(_sampled(originals, views), centres, shared)
 
 
 def _equally_sharp(originals: Floats, derived: Floats, views: Matrices) -> tuple[Floats, Floats]:
@@ -155,7 +157,7 @@ def _equally_sharp(originals: Floats, derived: Floats, views: Matrices) -> tuple
     return slight @ originals @ slight, down @ derived @ across
 
 
-def _middles(greys: Floats, right: int = 0, down: int = 0) -> Floats:
+def _centre_crops(greys: Floats, right: int = 0, down: int = 0) -> Floats:
     left, top = RIM + right, RIM + down
     return greys[:, top : top + _SIDE, left : left + _SIDE].reshape(len(greys), -1)
 

@@ -1,4 +1,4 @@
-"""Reads the images of proposed pairs, and keeps each verdict for later runs."""
+"""Verifies proposed pairs on their full images, and caches each verdict."""
 
 import hashlib
 import io
@@ -18,7 +18,7 @@ from scenepipe.core.groups import Clusters, Link
 from scenepipe.core.parallel import chunks, cores, parallel_map, progress
 from scenepipe.core.records import File
 from scenepipe.data.duplicates.key_points import SIDE, shows_view, thumbnail
-from scenepipe.data.duplicates.likeness import DETAIL_SIDE, look_alike, same_content
+from scenepipe.data.duplicates.similarity import DETAIL_SIDE, look_alike, same_content
 from scenepipe.data.duplicates.views import flipped_pixels
 from scenepipe.data.inspection import Inspected
 from scenepipe.images.common_formats import FORMATS
@@ -71,13 +71,13 @@ def _other_ranges(first: Inspected, second: Inspected) -> bool:
     return bool(np.ptp(ranges, axis=0).max() > 0.1 * np.ptp(ranges, axis=1).max())
 
 
-class Judge:
+class Verifier:
     """Compares pairs of images, which are given as indices of `files`."""
 
     def __init__(self, read: Read, files: list[Inspected], cache: Cache) -> None:
         self._read, self._files, self._cache = read, files, cache
-        self._image = lru_cache(256)(partial(self._shrunk, side=3 * DETAIL_SIDE))
-        self._large_image = lru_cache(16)(partial(self._shrunk, side=CONTENT_SIDE))
+        self._image = lru_cache(256)(partial(self._downscaled, side=3 * DETAIL_SIDE))
+        self._large_image = lru_cache(16)(partial(self._downscaled, side=CONTENT_SIDE))
         self._thumbnail = lru_cache(2048)(lambda index: thumbnail(self._decoded(index, 2 * SIDE)))
 
     def look_alike(self, first: int, second: int, flip: int = 0) -> bool:
@@ -114,9 +114,9 @@ class Judge:
         def compute(missing: list[Case]) -> Iterator[bytes]:
             # Neighbouring pairs share images, which two threads would each decode.
             runs = chunks(missing, min(32, 1 + len(missing) // (4 * cores())))
-            judged = parallel_map(lambda run: [test(*case) for case in run], runs)
+            results = parallel_map(lambda run: [test(*case) for case in run], runs)
             with progress("Comparing", len(missing), leave=False, delay=2) as bar:
-                for verdict in chain.from_iterable(judged):
+                for verdict in chain.from_iterable(results):
                     bar.update()
                     yield bytes([verdict])
 
@@ -149,7 +149,7 @@ class Judge:
     def _decoded(self, index: int, size: int) -> Image.Image:
         return decode(self._data(index), size, self._files[index].decoding)
 
-    def _shrunk(self, index: int, side: int) -> Image.Image:
+    def _downscaled(self, index: int, side: int) -> Image.Image:
         image = self._decoded(index, side)
         size = min(image.width, side), min(image.height, side)
         return image.resize(size, Image.Resampling.LANCZOS)

@@ -28,7 +28,7 @@ SHARED_IF_ENCODED_OTHERWISE, SHARED_IF_ENCODED_ALIKE = 0.2, 0.95
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def _around(planes: Floats, operation: int, reach: int = 1) -> Floats:
+def _morphology(planes: Floats, operation: int, reach: int = 1) -> Floats:
     """An OpenCV morphology of each of [N, H, W] planes, over `reach` pixels each way."""
     rows = np.arange(-reach, planes.shape[1] + reach)
     padded = planes.take(rows, axis=1, mode="clip")  # So no plane reaches into the next.
@@ -39,17 +39,21 @@ def _around(planes: Floats, operation: int, reach: int = 1) -> Floats:
 
 def _contrast(first: Floats, second: Floats) -> Floats:
     """The range of levels around each pixel, in whichever image has less."""
-    return np.minimum(_around(first, cv2.MORPH_GRADIENT), _around(second, cv2.MORPH_GRADIENT))
+    return np.minimum(
+        _morphology(first, cv2.MORPH_GRADIENT), _morphology(second, cv2.MORPH_GRADIENT)
+    )
 
 
-def _diffuse(first: Floats, second: Floats, floor: float, limit: float) -> NDArray[np.bool_]:
+def _error_is_diffuse(
+    first: Floats, second: Floats, floor: float, limit: float
+) -> NDArray[np.bool_]:
     """For each pair of grey planes: is the error small on the whole, and nowhere an outlier?"""
     contrast, difference = _contrast(first, second), first - second
     # JPEG rounds the level of flat areas. Only images with edges can afford to forgive that.
     offset = np.median(difference, axis=(1, 2), keepdims=True)
     level = np.abs(offset).ravel() <= 1.2 + 0.03 * contrast.max(axis=(1, 2))
     # An edge rings throughout its JPEG block.
-    nearby = _around(contrast, cv2.MORPH_DILATE, reach=first.shape[1] // 32 + 1)
+    nearby = _morphology(contrast, cv2.MORPH_DILATE, reach=first.shape[1] // 32 + 1)
     scale = 10 + np.maximum(contrast, 0.6 * nearby) + 0.5 * contrast.mean((1, 2), keepdims=True)
     error = np.abs(difference - offset) / scale
     typical, worst = error.mean(axis=(1, 2)), error.max(axis=(1, 2))
@@ -60,10 +64,10 @@ def could_look_alike(first: Floats, second: Floats) -> NDArray[np.bool_]:
     """A lenient test of pairs of grey fingerprints, each [N, side, side]."""
     if not len(first):
         return np.zeros(0, np.bool_)
-    return _diffuse(first, second, floor=0.1, limit=0.07)
+    return _error_is_diffuse(first, second, floor=0.1, limit=0.07)
 
 
-def plainly_flipped(originals: Floats, flipped: Floats, others: Floats) -> NDArray[np.bool_]:
+def certainly_flipped(originals: Floats, flipped: Floats, others: Floats) -> NDArray[np.bool_]:
     """Fingerprints that are far apart, and equal after a flip. Lookalikes face the same way."""
     far_apart = np.abs(originals - others).mean(axis=(1, 2)) > 8
     return far_apart & (np.abs(flipped - others).max(axis=(1, 2)) < 2.5)
@@ -125,7 +129,7 @@ def look_alike(first: Image.Image, second: Image.Image) -> bool:
     fine = both(side)
     greys = [pixels[None] @ LUMA for pixels in fine]
     return np.array_equal(fine[0], fine[1]) or bool(
-        _diffuse(greys[0], greys[1], floor=0.15, limit=0.09)[0]
+        _error_is_diffuse(greys[0], greys[1], floor=0.15, limit=0.09)[0]
         and _same_texture(greys[0][0], greys[1][0])
         and _same_shading(greys[0][0], greys[1][0])
         and _same_colours(*both(max(8, side // 3)))
@@ -139,7 +143,7 @@ def same_content(first: Image.Image, second: Image.Image) -> bool:
     one, other = (
         np.moveaxis(np.asarray(image.convert("YCbCr"), np.float32), 2, 0) for image in resized
     )
-    contrast = np.minimum(*(_around(planes, cv2.MORPH_GRADIENT, 3) for planes in (one, other)))
+    contrast = np.minimum(*(_morphology(planes, cv2.MORPH_GRADIENT, 3) for planes in (one, other)))
     # Colour is smoothed more, since encoders keep less of it.
     for difference, nearby, width in zip(one - other, contrast, (1.2, 2, 2), strict=True):
         smoothed = cv2.GaussianBlur(difference - difference.mean(), (0, 0), width)
