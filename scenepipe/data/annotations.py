@@ -22,10 +22,9 @@ from scenepipe.core.records import (
     class_list,
     natural_order,
 )
-from scenepipe.data.companions import companions
 from scenepipe.data.duplicates.find import find_duplicates
 from scenepipe.data.dvc_view import leave_out_ignored
-from scenepipe.data.inspection import Inspected, inspect_files, inspection_notices
+from scenepipe.data.inspection import Inspected, companions, inspect_files, inspection_notices
 from scenepipe.data.labels.files import without_excluded
 from scenepipe.data.labels.masks import refuse_masks
 from scenepipe.data.labels.read import no_images, read_manifest

@@ -13,8 +13,7 @@ from PIL import Image
 from scenepipe.core.errors import PictureError, ScenepipeError, some
 from scenepipe.core.parallel import chunks, parallel_map
 from scenepipe.core.records import ImageRecord
-from scenepipe.data.companions import companions
-from scenepipe.data.inspection import FINGERPRINT_SIDE
+from scenepipe.data.inspection import FINGERPRINT_SIDE, companions
 from scenepipe.data.labels.files import without_excluded
 from scenepipe.data.labels.folders import LAYOUTS
 from scenepipe.data.labels.masks import refuse_masks
