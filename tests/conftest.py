@@ -14,9 +14,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
-    """Keep the tests out of the user's caches, and make DVC find this Python."""
+    """Keep the tests out of the user's caches and settings, and make DVC find this Python."""
     scratch = tmp_path_factory.mktemp("caches")
+    (scratch / "config").write_text("[core]\n    check_update = false\n")
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DVC_GLOBAL_CONFIG_DIR", str(scratch))
         patch.setenv("SCENEPIPE_CACHE", str(scratch / "scenepipe"))
         patch.setenv("DVC_SITE_CACHE_DIR", str(scratch / "dvc"))
         patch.setenv("DVC_NO_ANALYTICS", "1")
