@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from scenepipe.core.errors import plain_errors
+from scenepipe.core import paths
+from scenepipe.core.errors import ScenepipeError, plain_errors, some
 
 
 def set_up_process() -> None:
@@ -23,4 +24,18 @@ def set_up_process() -> None:
 def run_stage(stage: Callable[[Path], None]) -> None:
     """DVC starts a stage in the folder of its dvc.yaml, which is the project's root."""
     with plain_errors():
+        _require_label_tables(Path())
         stage(Path())
+
+
+def _require_label_tables(root: Path) -> None:
+    """A queued or --temp experiment runs in a copy of the project, without what git ignores.
+
+    Every stage checks: DVC skips build_annotations there if it once ran without the tables.
+    """
+    names = (path.name for path in (paths.original_root(root) / paths.LABELS).glob("[!.]*"))
+    if missing := sorted(name for name in names if not os.path.lexists(root / paths.LABELS / name)):
+        raise ScenepipeError(
+            f"This experiment runs in a copy of the project that lacks {some(missing)}. "
+            f"Add `--copy-paths {paths.LABELS.as_posix()}` to `dvc exp run`."
+        )

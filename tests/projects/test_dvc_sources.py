@@ -63,6 +63,15 @@ def test_experiments_neither_hide_nor_undo_an_edit_to_the_original(tmp_path, pho
     assert {path: path.read_bytes() for path in edited} == edited
 
 
+def test_an_experiment_in_a_copy_never_goes_on_without_the_label_table(tmp_path, photos):
+    project = Project(tmp_path / "project", photos)
+    project.repro("build_annotations")  # So the copy finds this stage done, by the folders' labels.
+    project.commit()
+    write(project.root, "data/labels/mine.csv", b"path,label\n")
+    said = project.run("dvc", "exp", "run", "--temp", "split", fails=True)
+    assert "lacks mine.csv. Add `--copy-paths data/labels`" in said
+
+
 def test_a_colleague_pulls_images_and_model_with_no_edit(tmp_path, photos):
     create_project(tmp_path / "project", photos, copy=True)
     project = Project(tmp_path / "project", **SMALL)
