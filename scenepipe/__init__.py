@@ -22,11 +22,11 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    from scenepipe.core.interrupts import interrupting_between_imports
+    from scenepipe.core.interrupts import interrupting_between_imports, restoring_environment
 
     for module, names in _MODULES.items():
         if name in names:
-            with interrupting_between_imports():
+            with interrupting_between_imports(), restoring_environment():
                 return getattr(import_module(f"scenepipe.{module}"), name)
     raise AttributeError(f"module 'scenepipe' has no attribute {name!r}")
 

@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, printable, some, system_errors_explained
 from scenepipe.core.files import read_json
-from scenepipe.core.interrupts import interrupting_between_imports
+from scenepipe.core.interrupts import interrupting_between_imports, restoring_environment
 from scenepipe.core.records import Labels, SplitName, TaskName, in_words
 from scenepipe.inference.classifier import Classifier
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Place: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = "Place | DataFrame"
+PathLike: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = "PathLike | DataFrame"
 SHOWN_SCORES = ("accuracy", "f1_macro", "f1_micro", "roc_auc", "ece", "images")
 
 
@@ -38,12 +38,12 @@ class Run:
     _matrix: bytes = field(repr=False)  # A PNG.
 
     @classmethod
-    def of(cls, root: Path, given: Mapping[str, Any], source: Path) -> Self:
+    def of(cls, root: Path, frame_paths: Mapping[str, Any], source: Path) -> Self:
         classifier = Classifier.load(root / paths.MODEL)
         return cls(
             read_json(root / paths.METRICS),
             classifier,
-            _predictions(root, classifier.description.task == TaskName.MULTI, given, source),
+            _predictions(root, classifier.description.task == TaskName.MULTI, frame_paths, source),
             root / paths.REPORT,
             (root / paths.FIGURES / "confusion_matrix.png").read_bytes(),
         )
@@ -69,32 +69,34 @@ class Run:
         )
 
 
-def fit(data: Data, project: Place | None = None, params: Mapping[str, Any] | None = None) -> Run:
+def fit(
+    data: Data, project: PathLike | None = None, params: Mapping[str, Any] | None = None
+) -> Run:
     """Train, score and export a classifier, with the stages that `dvc repro` runs.
 
     `data` is a folder, a zip, or a DataFrame with the columns `path`, `label`, and optionally
     `split` and `group`. `params` has dotted keys, such as {"train.epochs": 5}. With `project`,
     the work stays in that folder, as a DVC project. Without, it lies in a temporary folder.
     """
-    with _as_guest():
-        from scenepipe.project.in_process import run_stages
+    with _leaving_process_unchanged():
+        from scenepipe.project.pipeline import run_stages
         from scenepipe.project.workspace import workspace
 
         folder = None if project is None else Path(project).expanduser().resolve()
         with workspace(_source(data), folder, params or {}) as place:
             run_stages(place.root)
-            return Run.of(place.root, place.given, place.source)
+            return Run.of(place.root, place.frame_paths, place.source)
 
 
 def evaluate(
-    model: Classifier | Place, data: Data, *, whole: bool = False, **options: Any
+    model: Classifier | PathLike, data: Data, *, whole: bool = False, **options: Any
 ) -> dict[str, Any]:
     """What `scenepipe evaluate --json` prints. Images that the model learnt from are left out.
 
     `whole` also scores what lies outside the data's test set. `options` are keys of the `data`
     section of params.yaml that say where the labels are, such as `label_column`.
     """
-    with _as_guest(), ExitStack() as stack:
+    with _leaving_process_unchanged(), ExitStack() as stack:
         from scenepipe.data.params import Reading
         from scenepipe.evaluation.external import score_external
 
@@ -107,12 +109,13 @@ def evaluate(
             raise ScenepipeError("The model must be a Classifier, or the path of a model.onnx.")
         classifier = model if isinstance(model, Classifier) else Classifier.load(model)
 
-        source, given = _source(data), {}
+        source, frame_paths = _source(data), {}
         if not isinstance(source, Path):
             from scenepipe.project.dataframes import FrameSource
 
             frame = FrameSource.of(source, options, folders_split=False)
-            options, given = {k: v for k, v in frame.options.items() if k in known}, frame.given
+            options = {key: value for key, value in frame.options.items() if key in known}
+            frame_paths = frame.frame_paths
             source = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "DataFrame"
             frame.write(source)
         result = score_external(classifier, source, classifier.path, whole, **options)
@@ -120,7 +123,7 @@ def evaluate(
             print(printable(notice))
         scores = json.loads(json.dumps(result.as_json()))
         for row in scores["skipped"]:
-            row["file_path"] = str(given.get(row["file_path"], row["file_path"]))
+            row["file_path"] = str(frame_paths.get(row["file_path"], row["file_path"]))
         return scores
 
 
@@ -137,7 +140,7 @@ def _source(data: Data) -> "Path | DataFrame":
 
 
 def _predictions(
-    root: Path, multi_label: bool, given: Mapping[str, Any], source: Path
+    root: Path, multi_label: bool, frame_paths: Mapping[str, Any], source: Path
 ) -> "DataFrame":
     from pandas import DataFrame
 
@@ -150,7 +153,7 @@ def _predictions(
     folder = source if source.is_dir() else Path()
     rows: dict[str, tuple[Any, ...]] = {}
     for split, row in found:
-        path = given.get(row.file_path, str(folder / row.file_path))
+        path = frame_paths.get(row.file_path, str(folder / row.file_path))
         answer = cell(row.answer), row.confidence, row.unfamiliar
         rows.setdefault(
             row.file_path, (path, str(split), cell(getattr(row, "labels", None)), *answer)
@@ -160,11 +163,10 @@ def _predictions(
 
 
 @contextmanager
-def _as_guest() -> Iterator[None]:
+def _leaving_process_unchanged() -> Iterator[None]:
     """Undoes what libraries do to the process as they load: DVC wraps the streams, for one."""
-    environment = dict(os.environ)
     with ExitStack() as stack:
-        stack.callback(_restore_environment, environment)
+        stack.enter_context(restoring_environment())
         stack.enter_context(interrupting_between_imports())
         stack.enter_context(system_errors_explained())
         stack.enter_context(redirect_stdout(sys.stdout))
@@ -173,9 +175,3 @@ def _as_guest() -> Iterator[None]:
 
         stack.callback(cv2.setNumThreads, cv2.getNumThreads())
         yield
-
-
-def _restore_environment(before: Mapping[str, str]) -> None:
-    for name in os.environ.keys() - before.keys():
-        del os.environ[name]
-    os.environ.update(before)

@@ -1,4 +1,7 @@
-"""Makes Ctrl-C safe at any moment, in a program or a notebook. It loads before any slow library."""
+"""Makes Ctrl-C safe at any moment, and keeps the environment of a caller such as a notebook.
+
+It loads before any slow library.
+"""
 
 import os
 import signal
@@ -60,6 +63,19 @@ def interrupting_between_imports() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if retry:
             after_imports(signal.SIGINT, None)
+
+
+@contextmanager
+def restoring_environment() -> Iterator[None]:
+    """Libraries set variables as they load, which the caller's own programs would inherit."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        # ONNX Runtime may look for its variable again, when it first runs a model.
+        for name in os.environ.keys() - before.keys() - {"ORT_DISABLE_TELEMETRY"}:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _imports_under_way(frame: FrameType | None) -> int:

@@ -19,8 +19,8 @@ from scenepipe.core.errors import ScenepipeError, some
 from scenepipe.core.files import replacing, write_rows
 from scenepipe.core.records import SplitName
 from scenepipe.data.labels import headers
-from scenepipe.data.labels.split_names import splits_by_folder
-from scenepipe.data.labels.table import MAX_GRADES
+from scenepipe.data.labels.split_names import split_mentioned, splits_by_folder
+from scenepipe.data.labels.table import MAX_GRADES, ticked_split
 from scenepipe.data.params import AUTO, NONE
 from scenepipe.images.source import is_ignored
 
@@ -30,7 +30,7 @@ IMAGES = "images"
 
 @dataclass(frozen=True)
 class FrameSource:
-    given: dict[str, Any]  # Each image's path as the frame has it, by its name in the source.
+    frame_paths: dict[str, Any]  # Each image's path as the frame has it, by its name in the source.
     columns: dict[str, list[str]]
     options: dict[str, Any]  # The keys of the `data` section that read the table.
 
@@ -44,62 +44,80 @@ class FrameSource:
         """
         if frame.empty:
             raise ScenepipeError("The DataFrame is empty. Give it a row for each image.")
-        paths, labels, splits, groups = (
-            _column(frame, role, str(options.get(f"{role}_column", AUTO)))
-            for role in ("path", "label", "split", "group")
-        )
+        cells = _cells(frame)
+        paths, labels = _take(cells, "path", options), _take(cells, "label", options)
         _refuse_quantities(labels)
         names = _mirrored(_existing_files(paths))
         is_multi_label = any(map(pd.api.types.is_list_like, labels))
         columns = {"path": names, "label": [_label(cell, is_multi_label) for cell in labels]}
+        # The reader looks for groups and a split in these, as in any table.
+        others = {
+            name: list(map(_text, values))
+            for name, values in cells.items()
+            if not headers.declared(columns, name) and all(map(_fits_a_cell, values))
+        }
 
-        folders_split &= options.get("split_column") != NONE
-        by_folder = splits_by_folder(names) if folders_split else {}
-        supplied = list(map(_text, splits)) if splits else _splits_of_folders(names, by_folder)
-        columns["split"] = [
-            split if label else SplitName.UNLABELLED
-            for split, label in zip(supplied, columns["label"], strict=True)
-        ]
-        if groups:
-            columns["group"] = list(map(_text, groups))
-        elif options.get("group_column") != NONE:
-            # The reader takes a column such as patient_id for the group, as in any table.
-            usual = [name for name in frame if headers.is_called(str(name), headers.GROUP)]
-            columns |= {name: list(map(_text, frame[name].tolist())) for name in usual}
-
-        defaults = {"separator": NONE, "task": "multi" if is_multi_label else AUTO}
-        declared = {f"{role}_column": role for role in ("path", "label", "split")}
-        declared["group_column"] = "group" if groups else options.get("group_column", AUTO)
-        return cls(
-            dict(zip(names, paths, strict=True)),
-            columns,
-            {**defaults, **options, **declared, "labels": TABLE},
-        )
+        options = {"separator": NONE, "task": "multi" if is_multi_label else AUTO, **options}
+        options |= {"labels": TABLE, "path_column": "path", "label_column": "label"}
+        if options.get("group_column", AUTO) == AUTO and headers.declared(others, "group"):
+            options["group_column"] = "group"
+        split = str(options.get("split_column", AUTO))
+        if split == AUTO:
+            split = headers.declared(others, "split") or AUTO
+        if split == NONE or (split == AUTO and not any(map(_may_be_split, others.items()))):
+            by_folder = splits_by_folder(names) if folders_split and split == AUTO else {}
+            split = headers.declared(others, "split") or "split"
+            others[split] = _splits_of_folders(names, by_folder)
+        if split in others and any(map(split_mentioned, others[split])):
+            # Where a separator parts the labels, a blank cell alone would say that none applies.
+            rows = zip(others[split], columns["label"], strict=True)
+            others[split] = [own if label else SplitName.UNLABELLED for own, label in rows]
+        options["split_column"] = split
+        return cls(dict(zip(names, paths, strict=True)), columns | others, options)
 
     def write(self, folder: Path) -> None:
         """Replaces an earlier frame's links. Anything else in the folder stops it."""
         if folder.exists():
             _remove_links(folder)
-        for name, given in self.given.items():
+        for name, path in self.frame_paths.items():
             link = folder / name
             link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(_absolute(given))
+            link.symlink_to(_absolute(path))
         with replacing(folder / TABLE, "w") as file:
             write_rows(file, [self.columns, *zip(*self.columns.values(), strict=True)])
 
 
-def _column(frame: pd.DataFrame, role: str, declared: str) -> list[Any]:
-    """Empty if the column is optional, and absent."""
-    name = role if declared == AUTO else declared
-    found = [at for at, column in enumerate(frame.columns) if str(column).lower() == name.lower()]
-    if len(found) == 1:
-        return frame.iloc[:, found[0]].tolist()
-    if not found and role in ("split", "group") and declared in (AUTO, NONE):
-        return []
+def _cells(frame: pd.DataFrame) -> dict[str, list[Any]]:
+    """By column. An index that has a name, as after `set_index`, counts as one."""
+    if repeated := set(map(str, frame.columns[frame.columns.duplicated()])):
+        raise ScenepipeError(f"The DataFrame has several columns called {some(sorted(repeated))}.")
+    levels = {name: frame.index.get_level_values(name) for name in frame.index.names if name}
+    return {str(name): values.tolist() for name, values in [*levels.items(), *frame.items()]}
+
+
+def _take(cells: dict[str, list[Any]], role: str, options: Mapping[str, Any]) -> list[Any]:
+    """Removes the column of the paths or of the labels, and returns it."""
+    declared = str(options.get(f"{role}_column", AUTO))
+    wanted = role if declared == AUTO else declared
+    if name := headers.declared(cells, wanted):
+        return cells.pop(name)
     raise ScenepipeError(
-        f"The DataFrame needs one column called {name}. It has: {some(map(str, frame), 30)}. "
+        f"The DataFrame needs one column called {wanted}. It has: {some(cells, 30) or 'no other'}. "
         f"Rename a column, or name it in data.{role}_column."
     )
+
+
+def _fits_a_cell(value: Any) -> bool:
+    """Embeddings and image data do not."""
+    is_scalar = pd.api.types.is_scalar(value) and not isinstance(value, bytes)
+    return is_scalar or isinstance(value, os.PathLike)
+
+
+def _may_be_split(column: tuple[str, list[str]]) -> bool:
+    """As `partition` and `is_valid` may, or a column that holds train and test."""
+    name, values = column[0], set(column[1]) - {""}
+    is_named = headers.is_called(name, headers.SPLIT) or ticked_split(name) is not None
+    return is_named or (len(values) > 1 and all(map(split_mentioned, values)))
 
 
 def _absolute(path: str | os.PathLike[str]) -> str:

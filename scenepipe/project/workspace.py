@@ -15,12 +15,13 @@ from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, some
 from scenepipe.core.files import write_bytes
 from scenepipe.core.params import load_params, parse_yaml
+from scenepipe.data.params import AUTO, FOLDERS, NAMES, NONE
 from scenepipe.images.params import SourceParams
 from scenepipe.images.source import open_source
 from scenepipe.project.dataframes import FrameSource
 from scenepipe.project.editing import with_params
 from scenepipe.project.git import ignore_source
-from scenepipe.project.in_process import check_params
+from scenepipe.project.pipeline import check_params
 from scenepipe.project.release import RECORD, Record, blob_id, read_as_git, template
 from scenepipe.project.scaffold import create_project
 
@@ -30,23 +31,25 @@ if TYPE_CHECKING:
 LINKS = paths.RAW / "dataframe"
 SETTINGS = ("hub_weights.yaml", paths.CORRECTIONS.name)
 # The report, the model and what `evaluate` reads stay. These are large, and of no further use.
-SPENT = (*paths.INPUT_ARRAYS.values(), paths.ENCODER, paths.TRAINED, paths.WEIGHTS)
+INTERMEDIATE = (*paths.INPUT_ARRAYS.values(), paths.ENCODER, paths.TRAINED, paths.WEIGHTS)
 
 
 @dataclass(frozen=True)
 class Workspace:
     root: Path
     source: Path
-    given: Mapping[str, Any]  # A DataFrame's own paths, by their names in the source.
+    frame_paths: Mapping[str, Any]  # A DataFrame's own paths, by their names in the source.
 
 
 @contextmanager
 def workspace(
     data: "Path | DataFrame", project: Path | None, params: Mapping[str, Any]
 ) -> Iterator[Workspace]:
-    changes, frame = _plain(params), None
+    changes, frame, table = _plain(params), None, None
     if isinstance(data, Path):
         open_source(data)
+        if table := _outside_table(data, str(changes.get("data.labels", AUTO))):
+            changes["data.labels"] = (paths.LABELS / table.name).as_posix()
     else:
         section = {k.removeprefix("data."): v for k, v in changes.items() if k.startswith("data.")}
         frame = FrameSource.of(data, section)
@@ -69,9 +72,11 @@ def workspace(
             write_bytes(root / paths.PARAMS, after)
         if frame:
             frame.write(source)
+        if table:
+            _link_table(root, table)
         if project:
             ignore_source(root)
-        yield Workspace(root, source, frame.given if frame else {})
+        yield Workspace(root, source, frame.frame_paths if frame else {})
 
 
 def _plain(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,6 +95,25 @@ def _plain(params: Mapping[str, Any]) -> dict[str, Any]:
     return {key: "none" if value is None else value for key, value in values.items()}
 
 
+def _outside_table(source: Path, labels: str) -> Path | None:
+    """The file that data.labels names from the working folder, unless the source holds it."""
+    table = Path(labels).expanduser().resolve()
+    if labels in (AUTO, FOLDERS, NAMES, NONE) or not table.is_file():
+        return None
+    return None if table.is_relative_to(source) or labels in open_source(source).files else table
+
+
+def _link_table(root: Path, table: Path) -> None:
+    """The stages read a table outside the source only from data/labels."""
+    link = root / paths.LABELS / table.name
+    if link.resolve() == table:
+        return
+    if os.path.lexists(link):
+        raise ScenepipeError(f"{link} is another table than {table}. Remove it, or rename one.")
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(table)
+
+
 @contextmanager
 def _temporary_root() -> Iterator[Path]:
     """It outlives the process, so that the report's path stays valid."""
@@ -103,7 +127,7 @@ def _temporary_root() -> Iterator[Path]:
     except BaseException:
         shutil.rmtree(root, ignore_errors=True)
         raise
-    for path in SPENT:
+    for path in INTERMEDIATE:
         (root / path).unlink(missing_ok=True)
 
 

@@ -71,6 +71,9 @@ def test_images_of_one_name_in_several_and_hidden_folders_stay_apart(read):
         (("lab_test", "field"), {}, ["train", "train"]),
         (("predict", "field"), {}, ["train", "train"]),
         (("train", "test"), {"split": ["val", None] * 2}, ["validation", "train"]),
+        (("a", "b"), {"subset": ["train", "test"] * 2}, ["train", "test"]),
+        (("a", "b"), {"is_valid": [False, True] * 2}, ["train", "validation"]),
+        (("a", "b"), {"Split": ["test"] * 4, "options": {"split_column": "none"}}, ["train"] * 2),
     ],
 )
 def test_the_split_is_the_columns_or_that_of_plainly_named_folders(
@@ -87,6 +90,24 @@ def test_groups(read, column, options):
     groups = read(list("abababab"), options=options, **{column: [1, 1, 2, 2, 3, 3, 4, None]}).group
     assert groups[0] == groups[1] != groups[2]
     assert not groups[7]
+
+
+def test_groups_under_an_unusual_name_are_found_as_in_a_table(read):
+    herds = [number // 4 for number in range(60)]
+    extra = {"embedding": [np.ones(2)] * 60, "weight": np.arange(60) / 7, "Label ": "x"}
+    groups = read(["abc"[herd % 3] for herd in herds], Herde=herds, **extra).group
+    assert pd.factorize(groups)[0].tolist() == herds
+
+
+def test_a_named_index_is_a_column(tmp_path):
+    write(tmp_path, "a.jpg")
+    frame = pd.DataFrame({"path": [tmp_path / "a.jpg"], "label": "a", "patient": 7})
+    assert FrameSource.of(frame.set_index(["path", "patient"]), {}).columns["patient"] == ["7"]
+
+
+def test_a_missing_label_is_unlabelled_also_with_a_separator(read):
+    labels = read(["a;b", "a", None, "b"], options={"separator": ";"}).labels
+    assert labels.tolist() == [("a", "b"), ("a",), None, ("b",)]
 
 
 @pytest.mark.parametrize(

@@ -246,6 +246,18 @@ def test_the_anomaly_recipe_finds_what_is_unlike_the_good_images(frame, tmp_path
     assert len(flagged) <= 14
 
 
-def test_the_names_load_neither_torch_nor_pandas(tmp_path):
-    script = "import sys; from scenepipe import *; print({'torch', 'pandas'} & set(sys.modules))"
-    assert Project(tmp_path).run(sys.executable, "-c", script) == "set()\n"
+def test_a_table_outside_the_source_is_found_from_the_working_folder(frame, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame.to_csv("mine.csv", index=False)
+    run = scenepipe.fit(frame.path[0].parents[1], params=SMALL | {"data.labels": "mine.csv"})
+    assert set(run.predictions.label.dropna()) == set(SHAPES)
+
+
+def test_the_names_load_neither_torch_nor_pandas_and_only_turn_off_telemetry(tmp_path):
+    script = """if True:
+        import os, sys
+        os.environ.clear()
+        from scenepipe import *
+        print({"torch", "pandas"} & set(sys.modules), *os.environ)
+    """
+    assert Project(tmp_path).run(sys.executable, "-c", script) == "set() ORT_DISABLE_TELEMETRY\n"
