@@ -164,7 +164,7 @@ def _predictions(
 
 @contextmanager
 def _leaving_process_unchanged() -> Iterator[None]:
-    """Undoes what libraries do to the process as they load: DVC wraps the streams, for one."""
+    """Undo what libraries do to the process as they load: DVC wraps the streams, for one."""
     with ExitStack() as stack:
         stack.enter_context(restoring_environment())
         stack.enter_context(interrupting_between_imports())

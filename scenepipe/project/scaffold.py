@@ -17,12 +17,8 @@ from scenepipe.project.release import RECORD, Files, Record, project_files
 
 PARAMS = paths.PARAMS.as_posix()
 DVC_CONFIG = ".dvc/config"
-NO_WORK = (
-    ".git",
-    ".DS_Store",
-    ".ipynb_checkpoints",
-    paths.CUSTOM.name,
-)  # A new project may find these.
+# A folder that holds only these counts as empty.
+ALLOWED_IN_EMPTY = (".git", ".DS_Store", ".ipynb_checkpoints", paths.CUSTOM.name)
 
 
 def create_project(
@@ -38,7 +34,7 @@ def create_project(
     if (root / RECORD).exists():
         raise ScenepipeError(f"{directory} is a project already.")
     repository = _repository(root)
-    shared = root.is_file() or any(path.name not in NO_WORK for path in root.glob("*"))
+    shared = root.is_file() or any(path.name not in ALLOWED_IN_EMPTY for path in root.glob("*"))
     if shared and (root.is_file() or not repository):
         raise ScenepipeError(
             f"{directory} is not empty, and no folder of a git repository. Choose a new or empty "

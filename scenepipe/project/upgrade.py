@@ -97,8 +97,10 @@ class Upgrade:
 def upgrade_project(start: Path) -> Upgrade:
     root = _find_root(start)
     git, old = Git(root), _read_record(root)
-    params = load_keys(paths.PARAMS.name, (root / paths.PARAMS).read_bytes())
-    source = Path(str(params.get("data", {}).get("source", paths.SAMPLE)))
+    section = load_keys(paths.PARAMS.name, (root / paths.PARAMS).read_bytes()).get("data", {})
+    if not isinstance(section, dict):
+        raise ScenepipeError("params.yaml: data must hold keys such as source. Mend it first.")
+    source = Path(str(section.get("source", paths.SAMPLE)))
     files = project_files(source == paths.SAMPLE, old.shared)
     new = Record.of(files, old.shared)
     del files[".dvc/config"]  # The user's, and absent inside a larger DVC repository.

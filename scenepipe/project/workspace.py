@@ -100,7 +100,8 @@ def _outside_table(source: Path, labels: str) -> Path | None:
     table = Path(labels).expanduser().resolve()
     if labels in (AUTO, FOLDERS, NAMES, NONE) or not table.is_file():
         return None
-    return None if table.is_relative_to(source) or labels in open_source(source).files else table
+    is_inside = any(f"/{name}".endswith(f"/{labels}") for name in open_source(source).files)
+    return None if is_inside or table.is_relative_to(source) else table
 
 
 def _link_table(root: Path, table: Path) -> None:
