@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import matplotlib.style
 import numpy as np
@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from scenepipe.core.errors import printable
 from scenepipe.images.decoding import Pixels
 from scenepipe.report.charts import Chart, Series
-from scenepipe.report.results import MultiLabelResults, Results
+from scenepipe.report.results import MultiLabelResults, Results, SingleLabelResults
 
 PALETTE = ("#2563a8", "#d1620c", "#12855f", "#b0459a", "#8a7400", "#3aa5d6")
 GREY = "#59636e"
@@ -117,14 +117,13 @@ def _part(shown: int, total: int, words: str) -> str:
 
 
 def _mistakes(results: Results) -> Figure:
-    if isinstance(results, MultiLabelResults):
-        return _errors_by_label(results)
-    return _confusion(results)
+    if isinstance(results, SingleLabelResults):
+        return _confusion(results)
+    return _errors_by_label(cast(MultiLabelResults, results))
 
 
-def _confusion(results: Results) -> Figure:
-    scored = results.detailed
-    classes = scored.matrix_classes(results.card.classes)
+def _confusion(results: SingleLabelResults) -> Figure:
+    scored, classes = results.detailed, results.matrix_classes
     part = _part(len(classes), len(results.card.classes), "most confused")
     labels, side = [_short(name) for name in classes], max(3.6, 0.42 * len(classes))
     room = _room_for(labels) + 0.3

@@ -114,15 +114,6 @@ class ScoredSplit:
             pairs.setdefault(frozenset(cell), cell)
         return list(pairs.values())
 
-    def matrix_classes(self, classes: Sequence[str]) -> list[str]:
-        """All classes if a matrix of them can be read, and otherwise the most confused ones."""
-        if len(classes) <= MATRIX_CLASSES:
-            return list(classes)
-        confused = [name for pair in self.confused_pairs for name in pair]
-        tested = [name for name in classes if self.support[name]]
-        chosen = list(dict.fromkeys([*confused, *tested, *classes]))[:MATRIX_CLASSES]
-        return sorted(chosen, key=natural_order)
-
     @property
     def calibration(self) -> tuple[list[float], list[bool]]:
         """Each image's confidence, and whether its whole prediction is right."""
@@ -217,7 +208,14 @@ class SingleLabelResults(Results):
 
     @cached_property
     def matrix_classes(self) -> list[str]:
-        return self.detailed.matrix_classes(self.card.classes)
+        """All classes if a matrix of them can be read, and otherwise the most confused ones."""
+        classes, scored = self.card.classes, self.detailed
+        if len(classes) <= MATRIX_CLASSES:
+            return list(classes)
+        confused = [name for pair in scored.confused_pairs for name in pair]
+        tested = [name for name in classes if scored.support[name]]
+        chosen = list(dict.fromkeys([*confused, *tested, *classes]))[:MATRIX_CLASSES]
+        return sorted(chosen, key=natural_order)
 
     def cell_anchor(self, actual: str, predicted: str) -> str:
         row, column = (self.matrix_classes.index(name) + 1 for name in (actual, predicted))

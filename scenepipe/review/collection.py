@@ -17,7 +17,7 @@ from scenepipe.core.groups import group_ids
 from scenepipe.core.records import ImageRecord, Skipped, SplitName, TaskName
 from scenepipe.core.sheets import unescape
 from scenepipe.data.annotations import annotate, survey
-from scenepipe.data.corrections.rows import cuts
+from scenepipe.data.corrections.rows import ways_to_split
 from scenepipe.data.params import DataParams
 from scenepipe.images.decoding import named_like_an_image
 from scenepipe.images.intensity import Decoding, training_decoding
@@ -85,8 +85,8 @@ class Collection:
         for image, group in zip(self.images, self.groups, strict=True):
             key = image.group or image.family or image.sha256[:16]
             keys[group] = min(key, keys.get(group, key))
-        tickets = np.array([int.from_bytes(_digest(keys[group])[:4]) for group in self.groups])
-        return self.unlabelled & (tickets % RESERVE == 0)
+        hashes = np.array([int.from_bytes(_digest(keys[group])[:4]) for group in self.groups])
+        return self.unlabelled & (hashes % RESERVE == 0)
 
 
 def read_collection(
@@ -116,7 +116,7 @@ def read_preview(root: Path, source: Source, params: DataParams, cache: Cache) -
 def _corrected_paths(root: Path) -> set[str]:
     file = root / paths.CORRECTIONS
     lines = file.read_text("utf-8", "replace").splitlines() if file.exists() else []
-    return {unescape(cell) for line in lines for _, cells in cuts(line) for cell in cells}
+    return {unescape(cell) for line in lines for _, cells in ways_to_split(line) for cell in cells}
 
 
 def _digest(text: str) -> bytes:

@@ -29,7 +29,7 @@ from scenepipe.web.server import address, listen, run
 THUMBNAIL, LARGE = 360, 1600
 MAX_IMAGES = 1000  # In one request.
 MAX_SKIPPED = 5000
-PATIENCE = 2  # Seconds for the loader to finish its chunk of images.
+STOP_TIMEOUT = 2  # Seconds for the loader to finish its chunk of images.
 LOCKED = 423  # The page holds a decision that gets this status, and tries again.
 
 ClassName = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -206,7 +206,7 @@ def serve_review(root: Path, port: int, browser: bool) -> None:
     print("Your decisions are in corrections.csv. `dvc repro` trains on them; then commit it.")
     loader.stopped.set()
     if thread.is_alive():
-        thread.join(PATIENCE)
+        thread.join(STOP_TIMEOUT)
     if thread.is_alive():  # In a long step that cannot be interrupted, and writes only the cache.
         for worker in multiprocessing.active_children():
             worker.terminate()

@@ -37,7 +37,7 @@ class Session:
         self.embeddings = Embeddings(len(collection.images))
         self._index = ImageIndex(collection.images, collection.task)
         self.corrections = CorrectionsFile(root, self._index)
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._revision = ""
         self._snapshot = self._snapshot_of(CorrectionTable("", self._index))
         self._unreadable: list[str] = []
@@ -49,7 +49,7 @@ class Session:
 
     def snapshot(self) -> Snapshot:
         """While the file cannot be read, the last one stays."""
-        with self._turn:
+        with self._lock:
             if (revision := self.revision) != self._revision:
                 try:
                     with self.corrections.locked() as table:

@@ -10,7 +10,7 @@ from contextlib import chdir, closing
 import pytest
 from typer.testing import CliRunner
 
-from scenepipe.cli.correction_commands import app
+from scenepipe.cli.review_commands import app
 from scenepipe.core.errors import ScenepipeError
 from tests.drawing import blotches, encoded, write
 

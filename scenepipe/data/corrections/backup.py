@@ -71,7 +71,7 @@ class Backup:
             if history and not history[-1].agrees(now.get(path))
         ]
 
-    def once_held(self) -> dict[str, str]:
+    def last_hashes(self) -> dict[str, str]:
         """The content that each decided path last had."""
         return {event.decision.file_path: event.decision.sha256 for event in self._events()}
 

@@ -22,7 +22,7 @@ from scenepipe.data.corrections.decisions import (
 from scenepipe.data.corrections.table import CorrectionTable
 from scenepipe.data.user_tables import typed_text
 
-PATIENCE = 10  # Seconds to wait for a stage that is reading the file.
+DVC_TIMEOUT = 10  # Seconds to wait for a stage that is reading the file.
 
 
 class UnavailableError(ScenepipeError):
@@ -53,7 +53,7 @@ class CorrectionsFile:
 
     def __init__(self, root: Path, index: ImageIndex) -> None:
         self._root, self._index, self._backup = root, index, Backup(root, index)
-        self._turn = threading.Lock()  # A file lock alone would leave threads polling.
+        self._thread_lock = threading.Lock()  # A file lock alone would leave threads polling.
         self._data: bytes | None = None  # The content that `_table` stands for.
         self._table = CorrectionTable("", index)
 
@@ -70,7 +70,7 @@ class CorrectionsFile:
 
         path = self._root / paths.CORRECTIONS
         try:
-            with self._turn, FileLock(self._backup.folder / "corrections.lock"):
+            with self._thread_lock, FileLock(self._backup.folder / "corrections.lock"):
                 data = path.read_bytes() if path.exists() else b""
                 if data != self._data:
                     self._table, self._data = _parsed(data, self._index), data
@@ -117,7 +117,7 @@ class CorrectionsFile:
     def tie(self) -> int:
         """Give each row its image's sha256, and count those rows."""
         with self.locked() as table:
-            if tied := table.tie(self._backup.once_held()):
+            if tied := table.tie(self._backup.last_hashes()):
                 before, self._data = self._data, None
                 self._write(before)
         with self.locked() as table:  # Rows of renamed images have only now found them.
@@ -147,7 +147,7 @@ class CorrectionsFile:
 
 def _wait_for_dvc(root: Path) -> None:
     """DVC hashes a dependency after its stage has run, so an edit meanwhile would seem applied."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + DVC_TIMEOUT
     while _dvc_is_reading(root.resolve()):
         if time.monotonic() > deadline:
             raise UnavailableError(f"A stage of DVC is reading {paths.CORRECTIONS}. Let it end.")

@@ -80,7 +80,7 @@ def marks_cell(marks: Mark) -> str:
 def as_header(line: str) -> Row | None:
     if "path" not in line.lower():  # Much quicker than the names, for a long file.
         return None
-    for delimiter, cells in cuts(line):
+    for delimiter, cells in ways_to_split(line):
         names = header_names(cells)
         label = {"label", "suggested"} & {*names} or {"labels", "class", "classname"}
         roles = dict.fromkeys(label, "label") | {"filepath": "file_path", "path": "file_path"}
@@ -95,12 +95,12 @@ def as_header(line: str) -> Row | None:
 
 def as_rows(line: str, header: Row) -> Iterator[Row]:
     """Each way to read a line, the likeliest first."""
-    for delimiter, cells in cuts(line):
+    for delimiter, cells in ways_to_split(line):
         rows = (Row(delimiter, columns, cells) for columns in _layouts(header.columns))
         yield from filter(_fits, rows)
 
 
-def cuts(line: str) -> Iterator[tuple[str, list[str]]]:
+def ways_to_split(line: str) -> Iterator[tuple[str, list[str]]]:
     for delimiter in "\t;,":
         if delimiter in line or delimiter == ",":
             yield delimiter, split_line(line, delimiter)

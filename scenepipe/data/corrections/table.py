@@ -30,8 +30,8 @@ from scenepipe.data.corrections.rows import (
     Row,
     as_header,
     as_rows,
-    cuts,
     marks_cell,
+    ways_to_split,
 )
 
 ANOTHER_IMAGE = (
@@ -110,11 +110,11 @@ class CorrectionTable:
             if decision:
                 self._write_decision(decision, replaced[-1].row if replaced else None)
 
-    def tie(self, once_held: Mapping[str, str]) -> int:
+    def tie(self, last_hashes: Mapping[str, str]) -> int:
         """Give each row its sha256, and count those rows. Names that fit no file are looked up."""
         found = [(m.line, m.row, m.image.sha256) for m in self._all_matches()]
         found += [
-            (line, row, once_held.get(unescape(row.get("file_path")), ""))
+            (line, row, last_hashes.get(unescape(row.get("file_path")), ""))
             for line, row in self._unmatched.items()
         ]
         untied = [(line, row, sha256) for line, row, sha256 in found if sha256 and not row.sha256]
@@ -156,7 +156,9 @@ class CorrectionTable:
         for number in list(self.problems):
             row = self._unmatched.get(number)
             label = row.get("label") if row else ""
-            cells = (cell for _, cells in cuts(self._lines[number]) for cell in cells if cell)
+            cells = (
+                cell for _, cells in ways_to_split(self._lines[number]) for cell in cells if cell
+            )
             if not (
                 self.classes.called(label) or says_exclude(label) or any(map(is_a_part, cells))
             ):
