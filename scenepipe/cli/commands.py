@@ -7,7 +7,6 @@ from typer import Option
 
 from scenepipe import __version__
 from scenepipe.cli import (
-    correction_commands,
     export_commands,
     model_commands,
     project_commands,
@@ -28,7 +27,6 @@ for commands in (
     export_commands,
     result_commands,
     review_commands,
-    correction_commands,
     project_commands,
 ):
     app.add_typer(commands.app)
