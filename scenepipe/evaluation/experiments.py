@@ -104,7 +104,8 @@ class Experiments:
                     runs.append((name, scores, _locked_params(lock), _locked_split(lock)))
         if not runs:
             raise ScenepipeError(
-                f"No run has {SET_TITLES[scored].lower()} scores yet. Make one with `dvc exp run`."
+                f"DVC has recorded no run with {SET_TITLES[scored].lower()} scores yet. Make one "
+                "with `dvc repro` or `dvc exp run`."
             )
         differing = differing_keys([params for _, _, params, _ in runs])
         *_, first_split = runs[0]

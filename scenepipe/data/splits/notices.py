@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from scenepipe.core.errors import some
 from scenepipe.core.groups import distinct, group_ids, grouped
 from scenepipe.core.records import Assignment, Cause, File, SplitName, natural_order
 from scenepipe.data.corrections.decisions import is_unlabelled
-from scenepipe.data.splits.stratified import SplitParams
+
+if TYPE_CHECKING:  # It loads pydantic, which the evaluate stage does not need.
+    from scenepipe.data.splits.stratified import SplitParams
 
 FAR_OFF = 1.5  # Times a split's share, either way.
 # With fewer, even a perfect recall has a 95% interval that reaches down to a coin toss.
@@ -109,7 +112,7 @@ def _added_label_notices(rows: list[Assignment]) -> list[str]:
     return [notice]
 
 
-def share_notices(rows: list[Assignment], params: SplitParams) -> list[str]:
+def share_notices(rows: list[Assignment], params: "SplitParams") -> list[str]:
     """The shares that were reached, where groups affected them."""
     shares = params.shares(rows)
     divided = distinct(
