@@ -31,11 +31,11 @@ def run(*command: object, folder: Path | None = None) -> bytes:
 def write_rare_formats(folder: Path) -> None:
     """Each of these loads a library that a JPEG does not."""
     register_heif_opener()
-    deep = np.random.default_rng(0).integers(0, 2**16, (60, 80, 3), np.uint16)
+    sixteen_bit = np.random.default_rng(0).integers(0, 2**16, (60, 80, 3), np.uint16)
     folder.mkdir()
-    imagecodecs.imwrite(folder / "deep.png", deep)
-    imagecodecs.imwrite(folder / "deep.tif", deep, compression="lzw")
-    Image.fromarray((deep >> 8).astype(np.uint8)).save(folder / "phone.heic")
+    imagecodecs.imwrite(folder / "sixteen_bit.png", sixteen_bit)
+    imagecodecs.imwrite(folder / "sixteen_bit.tif", sixteen_bit, compression="lzw")
+    Image.fromarray((sixteen_bit >> 8).astype(np.uint8)).save(folder / "phone.heic")
 
 
 def served(small: Path, model: Path, image: Path) -> list[dict]:

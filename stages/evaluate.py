@@ -1,4 +1,4 @@
-"""Scores the model that ships on test, and fits that had not seen them on validation and folds."""
+"""Scores the exported model on test, and fits that had not seen them on validation and folds."""
 
 from scenepipe.core.stage import run_stage
 from scenepipe.evaluation.evaluate import evaluate

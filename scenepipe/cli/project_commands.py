@@ -15,7 +15,7 @@ app = typer.Typer()
 def init(
     directory: Annotated[Path, Argument(help="A new or empty folder, or one in a git repository.")],
     data: Annotated[
-        Path | None, Option(help="Your folder or zip of images; by default a drawn sample.")
+        Path | None, Option(help="Your folder or zip of images; by default a synthetic sample.")
     ] = None,
     copy: Annotated[
         bool,

@@ -65,16 +65,16 @@ SPLIT = Table(
         *("causes", "supplied_split", "group", "family", "levels", "bands", "testable"),
     ),
 )
-_SETS = (SplitName.TRAIN, SplitName.VALIDATION, SplitName.TEST, SplitName.UNLABELLED)
+_SPLITS = (SplitName.TRAIN, SplitName.VALIDATION, SplitName.TEST, SplitName.UNLABELLED)
 INPUT_LISTS = {
     name: Table(
         _INPUT / f"{name}.csv",
         Stored,
         ("file_path", "class_name", "sha256", "bytes", "family", "group"),
     )
-    for name in _SETS
+    for name in _SPLITS
 }
-INPUT_ARRAYS = {name: _INPUT / f"{name}.npy" for name in _SETS}
+INPUT_ARRAYS = {name: _INPUT / f"{name}.npy" for name in _SPLITS}
 DESCRIPTION = _INPUT / "inputs.json"
 ENCODER = _INPUT / "encoder.onnx"
 

@@ -60,9 +60,9 @@ class ImageRecord(File):
     labels: Labels = NO_LABELS
     supplied_split: SplitName = SplitName.TRAIN
     group: str = ""
-    copy_id: str = ""  # Shared by copies: renamed, re-encoded or resized.
-    family: str = ""  # Shared by copies, and by mirrored, turned or cropped versions.
-    levels: tuple[float, ...] = ()  # The lowest and highest value, if the image is deep.
+    copy_id: str = ""  # Shared by duplicates: renamed, re-encoded or resized.
+    family: str = ""  # Shared by duplicates and near-duplicates, such as mirror images.
+    levels: tuple[float, ...] = ()  # The lowest and highest value, at a high bit depth.
     bands: tuple[int, ...] = ()  # The first bands that are not blank, if it is a TIFF of bands.
 
     @property
@@ -78,7 +78,7 @@ def class_list(images: Iterable[ImageRecord]) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Assignment(ImageRecord):
-    """An image, with its corrected labels, and the set that it went to."""
+    """An image, with its corrected labels, and the split that it went to."""
 
     split: SplitName = SplitName.TRAIN
     causes: tuple[Cause, ...] = ()
@@ -89,7 +89,7 @@ class Assignment(ImageRecord):
 
 @dataclass(frozen=True, slots=True)
 class Stored(ImageRecord):
-    """An image in a set's file of inputs."""
+    """An image in a split's file of inputs."""
 
     bytes: int = 0
 
@@ -141,7 +141,7 @@ class Scored(File):
     labels: Labels
     answer: Labels
     confidence: float
-    unit: int | None = None  # Shared by related images. Release 0.1.0 recorded none.
+    unit: int | None = None  # The number of its group. Release 0.1.0 recorded none.
     unfamiliar: bool = False
 
     @property

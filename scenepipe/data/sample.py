@@ -136,7 +136,7 @@ def write_sample(path: Path) -> int:
     """Write the zip in Kaggle's layout, with the same bytes every time. Returns its images."""
     if path.exists() and not is_sample(path):
         raise ScenepipeError(
-            f"{path} is not the drawn sample, and drawing the sample would overwrite it. Move it "
+            f"{path} is not the synthetic sample, and drawing that would overwrite it. Move it "
             "to data/01_raw and set data.source to its new path."
         )
     folders = {

@@ -27,7 +27,7 @@ def evaluate(root: Path) -> None:
     folded, validation = _folded(root, split), paths.INPUT_LISTS[SplitName.VALIDATION].read(root)
     answered: dict[str, Sequence[tuple[File, Outcome]]] = {
         FOLDS: _stored_outcomes(folded, root / paths.FOLD_ANSWERS) if folded else [],
-        # Train recorded these before the model that ships learnt from the validation images.
+        # Train recorded these before the exported model learnt from the validation images.
         SplitName.VALIDATION: _stored_outcomes(validation, root / paths.HELD_OUT),
         SplitName.TEST: list(outcomes(session, open_split(root, SplitName.TEST), "Test")),
     }

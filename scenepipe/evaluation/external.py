@@ -27,7 +27,7 @@ from scenepipe.inference.classifier import Classifier
 from scenepipe.inference.session import Outcome
 from scenepipe.models.task import task_of
 
-LEARNT = (SplitName.TRAIN, SplitName.VALIDATION)  # The model that ships is fitted to both.
+LEARNT = (SplitName.TRAIN, SplitName.VALIDATION)  # The exported model is fitted to both.
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The predict stage, which runs the trained model, as it ships, over a split's stored inputs."""
+"""The predict stage, which runs the trained graph over a split's stored inputs."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -60,7 +60,7 @@ class Embeddings:
 
 @dataclass(frozen=True)
 class Learner:
-    """The page's own linear classifier. It refits after every decision, and never ships."""
+    """The page's own linear classifier. It refits after every decision, and is never exported."""
 
     weights: Floats  # Its last row is the bias.
     exclusive: bool  # Whether one class rules out the others.

@@ -156,5 +156,5 @@ def test_experiments_run_in_place_in_a_copy_and_queued_and_no_image_is_lost(proj
 def test_a_users_zip_saved_as_the_sample_is_not_overwritten(tmp_path, shapes):
     project = Project(tmp_path / "project")
     mine = zipped(shapes, project / "data/sample.zip").read_bytes()
-    assert "is not the drawn sample" in project.run("dvc", "repro", "sample", fails=True)
+    assert "is not the synthetic sample" in project.run("dvc", "repro", "sample", fails=True)
     assert (project / "data/sample.zip").read_bytes() == mine
