@@ -38,6 +38,7 @@ from scenepipe.images.source import Source
 
 # Of a held-out split's labels. Past this, they are spelt otherwise rather than rare.
 MAX_UNTRAINED = 0.05
+ONE_CLASS = ' To learn from good images alone, see "Anomaly detection" in the manual.'
 
 
 @dataclass
@@ -55,7 +56,7 @@ def build_annotations(root: Path) -> None:
     source = params.open(root)
     leave_out_ignored(root, source)
     if sample := is_sample(source.location):
-        print("data.source is the drawn sample, not real photos.")
+        print("data.source is the synthetic sample, not real photos.")
         point_to_own_data(root / paths.RAW)
 
     found = survey(root, source, params, cache)
@@ -183,7 +184,7 @@ def _drop_untrained(manifest: Manifest, split: SplitName, classes: list[str]) ->
         raise ScenepipeError(
             f"The {split} set has classes with no training images: {some(unknown)}. "
             f"Training has {some(classes) or 'none'}. Add training images for them, or list "
-            f"their {split} images in data.exclude."
+            f"their {split} images in data.exclude." + (ONE_CLASS if len(classes) == 1 else "")
         )
     for path, own in labels.items():
         manifest.labels[path] = Labels(tuple(name for name in own if composed(name) in known))

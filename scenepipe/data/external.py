@@ -24,6 +24,7 @@ from scenepipe.images.intensity import Decoding
 from scenepipe.images.source import Source
 
 PARAM = re.compile(r"data\.(labels|\w+_column|group_pattern|separator):?")
+SPACED = re.compile(r"^(  data\.\w+: )(\w\S*(?: \S+)+)(?=$|   #)", re.MULTILINE)
 EXCLUDE = re.compile(r"data\.exclude: (\[.*\])(?=$|   #)", re.MULTILINE)
 
 
@@ -116,5 +117,6 @@ def _with_options(message: str, source: Source) -> str:
         return " ".join(f"--exclude {shlex.quote(each)}" for each in json.loads(line[1]))
 
     message = EXCLUDE.sub(exclusions, message.replace(" in params.yaml", ""))
+    message = SPACED.sub(lambda line: line[1] + shlex.quote(line[2]), message)
     message = PARAM.sub(lambda param: "--" + param[1].replace("_", "-"), message)
     return message.replace("data.exclude", "--exclude").replace("data.source", str(source.location))

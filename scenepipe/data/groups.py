@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from posixpath import basename
 from statistics import median_low
 
 from scenepipe.core.errors import ScenepipeError, some
@@ -19,17 +20,21 @@ from scenepipe.data.labels import headers
 from scenepipe.data.labels.split_names import words
 from scenepipe.data.labels.table import Table, no_such_column
 from scenepipe.data.manifest import Manifest, QuestionError, choice
-from scenepipe.data.names import composed, parent
+from scenepipe.data.names import composed, parent, stem
 from scenepipe.data.params import AUTO, NONE, Reading
 
 Values = dict[str, str]  # By path. An image without a value is left out.
 ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9A-Za-z]{16,}\.\w+")  # Each altered version of one image.
-FRAME = re.compile(
-    r"(.*\d.*?)[-_ ]+([^\W\d_]*[-_ ]?\d+)\.\w+"
-)  # As 00012_00003.ppm or p7_view2.png
+# As in 00012_00003, p7_view2, p7f2, anna (2) and 10_left.
+FRAME = re.compile(r"(.+?)(?:[-_. (]+|(?<=\d)(?=[a-z]\d))([^\W\d_]*[-_ ]?\d+|[^\W\d_]+)\)?")
+WORD_AND_NUMBER = re.compile(r"\D+\d+")
+SERIAL = re.compile(r"(?!.*20\d{6}).*\d")  # A name with a number that is no date.
+COUNTER = re.compile(r"(?!(?:19|20)\d\d(?:\d{4})?$)\d+")  # A number that is no year or date.
 MIN_KAPPA = 0.2  # What two classes give if a group's images are 72% of one class.
+MIN_KAPPA_OF_FEW = 0.5  # A few values, such as a sex, may go with the class and be no groups.
 MIN_Z = 3  # Standard errors above chance.
 MIN_PER_CLASS = 3  # Groups: one each for train, validation and test.
+MIN_UNSURE = 5  # Groups in each class, where their names or labels leave them in doubt.
 ENOUGH = 10  # With fewer groups, one of them would be most of the test set.
 NO_GROUPS = choice("group_column", NONE, "the images are independent")
 
@@ -63,7 +68,7 @@ def add_groups(
         candidates = [
             *_columns(tables, reading),
             *_tags(tags),
-            *_subfolders(images, manifest),
+            *_subfolders(images, manifest, reading.class_level),
             *_file_names(images, manifest),
         ]
         if reading.group_column == AUTO:
@@ -85,7 +90,10 @@ def add_groups(
 
 
 def predicts_labels(
-    values: Values, labels: Mapping[str, Labels], finer: Values | None = None
+    values: Values,
+    labels: Mapping[str, Labels],
+    finer: Values | None = None,
+    kappa: float = MIN_KAPPA,
 ) -> bool:
     """Whether images that share a value share their labels more often than by chance.
 
@@ -108,7 +116,7 @@ def predicts_labels(
     excess = alike / sum(size for size in sizes.values() if size > 1) - chance
     # Groups are fewer than images and show less, and doubt keeps images together.
     is_sure = excess >= (MIN_Z / 2 if finer else MIN_Z) * math.sqrt(chance * (1 - chance) / repeats)
-    return is_sure and excess >= MIN_KAPPA * (1 - chance)
+    return is_sure and excess >= kappa * (1 - chance)
 
 
 def _by_evidence(candidates: list[Candidate], manifest: Manifest) -> list[Candidate]:
@@ -119,7 +127,8 @@ def _by_evidence(candidates: list[Candidate], manifest: Manifest) -> list[Candid
     too_few: list[Candidate] = []
     groups: Values = {}
     for each in sorted(shared, key=lambda each: (-each.count, not each.is_named)):
-        is_finer = each.count > label_sets  # Or else it is the labels in other words.
+        labelled = {value for path, value in each.values.items() if path in labels}
+        is_finer = len(labelled) > label_sets  # Or else it is the labels in other words.
         is_pure = is_finer and predicts_labels(each.values, labels, groups)
         if not (each.is_named or each.is_id or is_pure):
             continue
@@ -134,9 +143,16 @@ def _by_evidence(candidates: list[Candidate], manifest: Manifest) -> list[Candid
         if len(set(joined.values())) != len(set(groups.values())) or len(joined) > len(groups):
             used.append(each)
             groups = joined
-    if not used and (named := [each for each in too_few if each.is_named]):
-        problem = f"{named[0].name} looks like groups, but has too few values to split by"
-        raise QuestionError(problem, [NO_GROUPS, *(each.choice for each in named)])
+    for each in () if used else too_few:
+        is_pure = predicts_labels(each.values, labels, kappa=MIN_KAPPA_OF_FEW)
+        is_kept_apart = manifest.labels_in(SplitName.TEST) and not _in_both(each, manifest)
+        if each.is_named or (is_pure and not is_kept_apart):
+            raise QuestionError(
+                f"The values of {each.name} look like groups, such as videos or patients. If they "
+                f"are, only a split by them gives a true score, and that needs {MIN_PER_CLASS} "
+                "in each class. Add more, or go on with a score that is then too high",
+                [NO_GROUPS],
+            )
     if too_few:
         names = some(each.name for each in too_few)
         manifest.notices.append(
@@ -148,24 +164,28 @@ def _by_evidence(candidates: list[Candidate], manifest: Manifest) -> list[Candid
     return used or [each for each in candidates if each.is_named and each.count > 1][:1]
 
 
-def _can_split(values: Values, labels: Mapping[str, Labels]) -> bool:
+def _can_split(values: Values, labels: Mapping[str, Labels], needed: int = MIN_PER_CLASS) -> bool:
     """Whether a typical class has a group for each split. A class's other name has not."""
     of_class: dict[str, set[str]] = defaultdict(set)
     for path, own in labels.items():
         for name in own:
-            if len(groups := of_class[name]) < MIN_PER_CLASS:
+            if len(groups := of_class[name]) < needed:
                 groups.add(values.get(path, path))
     sizes = [len(groups) for groups in of_class.values()] or [len(set(values.values()))]
-    return median_low(sizes) >= MIN_PER_CLASS
+    return median_low(sizes) >= needed
+
+
+def _in_both(candidate: Candidate, manifest: Manifest) -> int:
+    """How many training images share their value with an image that the source holds out."""
+    training = manifest.labels_in(SplitName.TRAIN)
+    held_out = set(map(candidate.values.get, manifest.labels.keys() - training.keys())) - {None}
+    return sum(candidate.values.get(path) in held_out for path in training)
 
 
 def _check_supplied_split(candidates: list[Candidate], manifest: Manifest) -> None:
     """The split drops training images of a held-out group, which a mere guess must not cause."""
     for each in candidates if manifest.splits else ():
-        training = manifest.labels_in(SplitName.TRAIN)
-        held_out = {each.values.get(path) for path in manifest.labels.keys() - training.keys()}
-        held_out.discard(None)
-        lost = sum(each.values.get(path) in held_out for path in training)
+        lost, training = _in_both(each, manifest), manifest.labels_in(SplitName.TRAIN)
         if lost > len(training) / 4:
             raise QuestionError(
                 f"The values of {each.name} look like groups, but the supplied split divides "
@@ -218,7 +238,6 @@ def _columns(tables: list[Table], reading: Reading) -> Iterator[Candidate]:
         for name, cells in table.columns.items():
             if name == declared or (headers.is_called(name, headers.GROUP) and name not in others):
                 columns[name] |= table.by_image(map(composed, cells))
-                table.check()
             elif reading.group_column == AUTO and name not in others and _may_be_group(table, name):
                 rows = zip(table.images, cells, strict=True)
                 columns[name] |= {image: cell for image, cell in rows if image and cell}
@@ -238,16 +257,12 @@ def _tags(tags: Mapping[str, Mapping[str, str]]) -> Iterator[Candidate]:
         yield Candidate(name, values, is_named=name == "PatientID", is_id=True)
 
 
-def _subfolders(images: list[str], manifest: Manifest) -> list[Candidate]:
-    """One for each level below the class folders, or else below the top."""
-    parents = sorted(manifest.class_parents, key=len, reverse=True)
-
-    def below_class(folder: str) -> list[str]:
-        start = next((each for each in parents if f"{folder}/".startswith(each)), None)
-        return folder.split("/") if start is None else folder[len(start) :].split("/")[1:]
-
-    folders = list(map(parent, images))
-    names = {folder: below_class(folder) for folder in set(folders) if folder}
+def _subfolders(images: list[str], manifest: Manifest, class_level: int) -> list[Candidate]:
+    """One for each level of folders but that of the classes."""
+    folders, parents = list(map(parent, images)), manifest.class_parents
+    names = {folder: manifest.levels(folder) for folder in set(folders) if folder}
+    for own_names in names.values() if parents else ():
+        del own_names[class_level - 1 : class_level]
     levels = []
     for level in range(min(8, max(map(len, names.values()), default=0))):
         own = {folder: each[level] for folder, each in names.items() if each[level:]}
@@ -257,32 +272,41 @@ def _subfolders(images: list[str], manifest: Manifest) -> list[Candidate]:
                 for path, folder in zip(images, folders, strict=True)
                 if folder in own
             }
-            above = {f: f.rsplit("/", len(names[f]) - level)[0] for f in own}
+            above = {f: f.rpartition(own[f])[0] for f in own}
             levels.append(_scoped(f"sub-folder {level + 1}", values, above, manifest))
     # The same people may occur in every class, and then predict no label.
     if parents and not any(predicts_labels(each.values, manifest.labels) for each in levels):
-        for each in [one for one in levels if _can_split(one.values, manifest.labels)][:1]:
+        for each in [one for one in levels if _can_split(one.values, manifest.labels, MIN_UNSURE)][
+            :1
+        ]:
             each.is_id = True
     return levels
 
 
 def _file_names(images: list[str], manifest: Manifest) -> Iterator[Candidate]:
-    """Names such as TRACK_FRAME, where the frames count up again in each group."""
-    if not any(
-        FRAME.fullmatch(path.rpartition("/")[2]) for path in images[:: 1 + len(images) // 50]
-    ):
+    """Names such as PATIENT_VISIT_FRAME, without their last part, their last two, and so on."""
+    if not any(FRAME.fullmatch(stem(basename(path))) for path in images[:: 1 + len(images) // 50]):
         return
-    matches = {p: match for p in images if (match := FRAME.fullmatch(p.rpartition("/")[2]))}
-    if len({match[2] for match in matches.values()}) <= len(matches) / 2:
+    values = {path: stem(basename(path)) for path in images if ".rf." not in path}
+    folders = {folder: folder for folder in map(parent, images)}
+    for name in ("file name", "file name 2", "file name 3"):
+        cuts = {value: FRAME.fullmatch(value) for value in set(values.values())}
+        matches = {path: match for path, value in values.items() if (match := cuts[value])}
+        ends = {path: match[2] for path, match in matches.items()}
+        if name == "file name" and all(map(WORD_AND_NUMBER.fullmatch, set(ends.values()))):
+            yield Candidate("end of file name", ends)  # As in slice3_patient7.
         values = {path: match[1] for path, match in matches.items()}
-        yield _scoped(
-            "file name", values, {parent(path): parent(path) for path in values}, manifest
-        )
+        # Where the frames do not start again in each group, only a serial number marks one.
+        restart = len(set(ends.values())) <= len(ends) / 2
+        named = {path: own for path, own in manifest.labels.items() if path in values}
+        are_serials = sum(map(bool, map(SERIAL.match, values.values()))) > 0.9 * len(values)
+        if are_serials or (restart and _can_split(values, named, MIN_UNSURE)):
+            yield _scoped(name, values, folders, manifest)
 
 
 def _scoped(name: str, values: Values, folders: Values, manifest: Manifest) -> Candidate:
     """Bare numbers that start again in each class folder are different groups."""
-    restart = manifest.class_parents and all(map(str.isdigit, values.values()))
+    restart = manifest.class_parents and all(map(COUNTER.fullmatch, values.values()))
     if restart and not predicts_labels(values, manifest.labels):
         values = {path: f"{folders[parent(path)]}/{value}" for path, value in values.items()}
     return Candidate(name, values)
@@ -293,7 +317,7 @@ def _roboflow(images: list[str], manifest: Manifest) -> Values:
     values = {
         path: "/".join([*manifest.labels.get(path, ()), match[1]])
         for path in images
-        if ".rf." in path and (match := ROBOFLOW.fullmatch(path.rpartition("/")[2]))
+        if ".rf." in path and (match := ROBOFLOW.fullmatch(basename(path)))
     }
     sizes = Counter(values.values())
     return {path: value for path, value in values.items() if sizes[value] > 1}

@@ -1,5 +1,6 @@
 """The manifest: each image's labels, split and group, whichever reader found them."""
 
+import glob
 import json
 import re
 from collections import defaultdict
@@ -10,6 +11,7 @@ from functools import cache
 from scenepipe.core.errors import ScenepipeError, printable, some
 from scenepipe.core.records import ImageRecord, Labels, Skipped, SplitName, TaskName, natural_order
 from scenepipe.data.names import composed
+from scenepipe.data.params import Reading
 
 
 @dataclass
@@ -36,6 +38,11 @@ class Manifest:
 
     def training_classes(self) -> set[str]:
         return set().union(*set(self.labels_in(SplitName.TRAIN).values()))
+
+    def levels(self, folder: str) -> list[str]:
+        """The names in a folder's path, from the class folder on if it lies in one."""
+        starts = (len(each) for each in self.class_parents if f"{folder}/".startswith(each))
+        return folder[max(starts, default=0) :].split("/")
 
     def use_validation_as_test(self) -> bool:
         """Where there is a validation set but no test set, make that the test set."""
@@ -78,6 +85,12 @@ def choice(param: str, value: str | list[str], comment: str = "") -> str:
     is_plain = isinstance(value, str) and re.fullmatch(r"\w[\w ,./()-]*", value)
     line = f"data.{param}: {value if is_plain else json.dumps(value, ensure_ascii=False)}"
     return f"{line}   # {comment}" if comment else line
+
+
+def exclusion(reading: Reading, files: Iterable[str], comment: str = "") -> str:
+    """The line that also excludes these files."""
+    patterns = [f"/{glob.escape(path)}" for path in files]
+    return choice("exclude", [*reading.exclude, *patterns], comment)
 
 
 class QuestionError(ScenepipeError):

@@ -1,5 +1,6 @@
 """The `data` section of params.yaml."""
 
+import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,6 +10,7 @@ from pydantic import ConfigDict, Field, field_validator
 from scenepipe.images.params import BandParams, SourceParams
 
 AUTO, FOLDERS, NAMES, NONE = "auto", "folders", "names", "none"
+FOLDER_LEVEL = re.compile(rf"{FOLDERS}(?:-([1-9]))?")  # folders-2 for patient7/benign/1.png
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -28,6 +30,15 @@ class Reading:
     max_skipped: float = 1  # The share of a table's rows that may name no image.
     classes: tuple[str, ...] = ()  # Those of a model, if the images are to score it.
     root: Path | None = None  # The project, whose data/labels may hold tables.
+
+    @property
+    def names_a_table(self) -> bool:
+        return self.labels not in (AUTO, NAMES, NONE) and not FOLDER_LEVEL.fullmatch(self.labels)
+
+    @property
+    def class_level(self) -> int:
+        match = FOLDER_LEVEL.fullmatch(self.labels)
+        return int(match[1] or 1) if match else 1
 
 
 class DataParams(SourceParams, BandParams):

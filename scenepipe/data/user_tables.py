@@ -1,31 +1,22 @@
-"""Reads the tables that people type or export: label tables and corrections.csv.
+"""The text, cells and header names of label tables and of corrections.csv.
 
-The delimiter, the case of the header, blank rows and a title above the header make no difference.
 It uses the csv module: importing pandas would slow the split stage.
 """
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
-from itertools import dropwhile, islice
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from scenepipe.core.errors import ScenepipeError
 
 DELIMITERS = "\t;|,"  # Those that are rarest inside a value come first.
-TOP = 20  # The header is among this many lines that are not blank.
 
 
 class Row(NamedTuple):
     line: int  # Counted from 1.
     cells: list[str]  # Trimmed, and without empty cells at the end.
-
-
-class UserTable(NamedTuple):
-    delimiter: str
-    header: Row
-    rows: list[Row]  # Those below the header.
 
 
 def typed_text(data: bytes, file_name: str) -> str:
@@ -41,20 +32,6 @@ def typed_text(data: bytes, file_name: str) -> str:
 def header_names(cells: list[str]) -> list[str]:
     """Without case, spaces or punctuation, so that `File path` and `file_path` are one name."""
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-
-
-def read_table(
-    text: str, file_name: str, is_header: Callable[[list[str]], bool]
-) -> UserTable | None:
-    """The table under the first row whose `header_names` pass `is_header`, or None if none do."""
-    lines = enumerate(io.StringIO(text, newline=None), 1)
-    for number, line in islice((each for each in lines if each[1].strip()), TOP):
-        for delimiter in DELIMITERS:
-            if is_header(header_names(split_line(line, delimiter))):
-                rows = read_rows(text, delimiter, file_name)
-                header, *below = dropwhile(lambda row: row.line < number, rows)  # noqa: B023
-                return UserTable(delimiter, header, below)
-    return None
 
 
 def read_rows(text: str, delimiter: str, file_name: str) -> Iterator[Row]:

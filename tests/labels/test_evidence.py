@@ -51,7 +51,8 @@ def test_rival_splits_are_questioned():
         "meta/train2.txt": table("", "p{n}", ROWS[3:]),
         "meta/test2.txt": table("", "p{n}", ROWS[:3]),
     }
-    first, _ = answers(IN_FOLDERS, rivals)
+    first, _, neither = answers(IN_FOLDERS, rivals)
+    assert neither == {"split_column": "none"}
     assert places(manifest_of(IN_FOLDERS, rivals, **first)) == WITH_TEST
 
 
@@ -149,8 +150,22 @@ def test_a_repository_s_own_folders_are_questioned():
     assert manifest_of(images, {}, exclude=["docs"]).training_classes() == set(CLASSES)
 
 
-def test_a_file_called_split_is_not_passed_over():
-    assert answers(IN_FOLDERS, {"split.txt": "1 0\n2 1\n"}) == [{"exclude": ["/split.txt"]}]
+@pytest.mark.parametrize("name", ["split.txt", "test_list.mat"])
+def test_a_file_called_after_a_split_is_not_passed_over(name):
+    assert answers(IN_FOLDERS, {name: "1 0\n2 1\n"}) == [{"exclude": [f"/{name}"]}]
+
+
+def test_a_table_of_patients_does_not_leave_their_folders_as_the_classes():
+    images = [f"p{n}/scan.png" for n, _ in ROWS]
+    assert answers(images, {"m.csv": table("patient,label", "p{n},{c}")}) == [
+        {"exclude": ["/m.csv"]}
+    ]
+    assert manifest_of(images, {"m.csv": table("class,name", "p{n},kind {n}")}).labels
+
+
+def test_a_file_that_names_the_images_only_by_number_is_not_passed_over():
+    tables = {"m.csv": table("nr,label", "{n},k{pair}")}
+    assert answers(IN_FOLDERS, tables) == [{"exclude": ["/m.csv"]}]
 
 
 @pytest.mark.parametrize("name", ["train.csv", "test.csv"])

@@ -7,7 +7,7 @@ import pytest
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.data.labels.folders import read_folders
 from tests.drawing import write, zipped
-from tests.labels.listed import places
+from tests.labels.listed import manifest_of, places
 
 SKIPPED = "data/02_intermediate/skipped.csv"
 A, B, NONE = ("train", "a"), ("train", "b"), ("unlabelled", "")
@@ -19,6 +19,7 @@ LAYOUTS = [
     {"train2017/a": A, "train2017/b": B, "val2017/a": VALIDATION, "test2018": NONE},
     {"training/a": A, "training/b": B, "validation/a": VALIDATION, "evaluation/a": TEST},
     {"train/a": A, "train/b": B, "eval/a": VALIDATION, "test/a": TEST},
+    {"entrenamiento/a": A, "entrenamiento/b": B, "prueba/a": TEST},
     {"train_station/x": ("train", "train_station"), "test_tube/x": ("train", "test_tube")},
     {"test1": ("train", "test1"), "test2": ("train", "test2")},
 ]
@@ -49,13 +50,18 @@ def test_an_empty_class_does_not_turn_the_other_one_s_folders_into_classes(proje
 
 
 def test_years_as_classes_are_questioned_where_no_empty_folder_shows():
-    manifest = read_folders(["cats/2023/1.jpg", "cats/2024/1.jpg"], [], 0)
+    manifest = manifest_of(["cats/2023/1.jpg", "cats/2024/1.jpg"], {})
     assert "only say when the images were taken" in manifest.notices[0]
 
 
 def test_an_empty_folder_beside_a_plain_wrapper_changes_nothing():
     manifest = read_folders(["images/a/1.jpg", "images/b/1.jpg"], ["models"], 0)
     assert manifest.training_classes() == {"a", "b"}
+
+
+def test_splits_inside_the_class_folders():
+    expected = {"a/train/1.jpg": A, "b/train/1.jpg": B, "a/test/1.jpg": TEST}
+    assert places(manifest_of(expected, {})) == expected
 
 
 def test_deep_nesting():

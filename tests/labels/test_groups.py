@@ -27,6 +27,7 @@ def source(path, header="", row=""):
             "s": p // 2,
             "half": v // 2,
             "odd": p % 2,
+            "side": ("left", "right", "top", "rear")[v],
         }
         for p, v in VIEWS
     ]
@@ -57,6 +58,11 @@ LAYOUTS = {
     "sub-folders under a year": source("{c}/202{half}/MRN{p}/{v}.png"),
     "folders with a table": source("scans/MRN{p}/{v}.png", "label", "{c}"),
     "file names": source("{c}/MRN{p}_view{v}.png"),
+    "file names with a running number": source("{c}/MRN{p}_{n}.png"),
+    "file names with visits": source("{c}/MRN{p}_visit{half}_{v}.png"),
+    "file names that end in the patient": source("{c}/slice{v}_MRN{p}.png"),
+    "a table with attributes": source("{c}/{n}.png", "sex,patient", "{odd},MRN{p}"),
+    "file names that end in a word": source("{c}/MRN{p}_{side}.png"),
 }
 
 
@@ -128,6 +134,8 @@ def test_people_who_occur_in_every_class_stay_together():
     [
         source("{c}/{c}_{n}.png"),
         source("{c}/202{half}/{n}.png"),
+        source("{c}/batch{v}/{n}.png"),
+        source("{c}/{c}-{side}_{n}.png"),
         source("{c}/IMG_2024010{v}_{n}.png"),
         source("shard{v}/{n}.png", "label,view,code", "{c},{v},x{c}"),
         source("{n}.png", "label,width,annotator", "{c},{p},{p}"),
@@ -151,7 +159,7 @@ def test_groups_that_cross_each_other_or_are_too_few_are_questioned():
     lines = answers(paths, {"m.csv": "\n".join(["file,label,patient,site", *rows])})
     assert [line["group_column"] for line in lines] == ["patient", "site", "none"]
     lines = answers(*source("{n}.png", "label,site", "{c},s{odd}"))
-    assert [line["group_column"] for line in lines] == ["none", "site"]
+    assert [line["group_column"] for line in lines] == ["none"]
 
 
 def test_a_supplied_split_that_divides_the_groups_is_questioned():
@@ -167,11 +175,21 @@ def test_a_pattern_takes_the_group_from_the_path():
             manifest_of(paths, {}, group_pattern=pattern)
 
 
-def test_too_few_videos_to_split_by_are_named():
-    paths = [f"{'ab'[video % 2]}/clip{video}/{n}.png" for video in range(4) for n in range(9)]
-    manifest = manifest_of(paths, {})
-    assert not manifest.groups
-    assert "No groups come from sub-folder 1" in manifest.notices[0]
+@pytest.mark.parametrize("path", ["{c}/clip{v}/{n}.png", "{c}/clip{v}_frame{n}.png"])
+def test_too_few_videos_to_split_by_are_questioned(path):
+    paths = [path.format(c="ab"[v % 2], v=v, n=n) for v in range(4) for n in range(9)]
+    assert answers(paths, {}) == [{"group_column": "none"}]
+
+
+@pytest.mark.parametrize(
+    ("path", "level"), [("MRN{p}/{c}/{v}.png", 2), ("MRN{p}/visit{half}/{c}/{v}.png", 3)]
+)
+def test_patients_above_the_class_folders(path, level):
+    paths, _ = source(path)
+    assert answers(paths, {})[-2:] == [{"labels": f"folders-{level}"}, {"labels": "folders"}]
+    manifest = manifest_of(paths, {}, labels=f"folders-{level}")
+    assert manifest.training_classes() == {"healthy", "ill"}
+    assert members(paths, manifest.groups) == PATIENTS
 
 
 def test_patients_that_are_only_mostly_one_class():

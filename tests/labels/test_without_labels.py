@@ -45,6 +45,14 @@ def test_labels_that_were_probably_missed_still_stop_the_stage(name, text, messa
     assert not manifest_of(shots(""), {name: text}, labels="none").training_classes()
 
 
+def test_a_lone_folder_of_good_parts_is_told_of_anomaly_detection(project, photos):
+    for path in shots("good/"):
+        write(photos, path)
+    with pytest.raises(ScenepipeError, match=r"(?s)one class.*anomaly detection"):
+        project.split()
+    assert "Anomaly detection" in manifest_of(shots("gut/"), {}).notices[0]
+
+
 def test_one_class_will_do_beside_unlabelled_images(project, photos):
     for path in ("cats/1.jpg", "unlabelled/2.jpg"):
         write(photos, path)

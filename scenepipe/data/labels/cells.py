@@ -50,8 +50,13 @@ def labels_of_column(cells: Sequence[str], separators: Sequence[str]) -> list[La
     values = set(cells) - {""}
     written = written_lists(values)
     lists = {value: parts(value, separators) for value in values} | written
-    if _are_vectors(list(lists.values())):
-        lists = {value: _positions(vector) for value, vector in lists.items()}
+    is_binary = set().union(*lists.values()) <= {"0", "1", "0.0", "1.0"}
+    lengths = set(map(len, lists.values()))
+    if is_binary and len(lengths) == 1 and min(lengths) > 1:  # [0, 1, 1] has the labels 1 and 2.
+        lists = {
+            value: [str(at) for at, item in enumerate(row) if float(item)]
+            for value, row in lists.items()
+        }
     labels: dict[str, Labels | None] = {
         value: Labels(tuple(sorted(set(names)))) for value, names in lists.items()
     }
@@ -94,15 +99,11 @@ def _label_studio_cell(value: str) -> list[str]:
     )
 
 
-def _are_vectors(lists: list[list[str]]) -> bool:
-    """Whether each cell is a whole row of 0/1 columns, as `[0, 1, 1]` is."""
-    lengths = set(map(len, lists))
-    items = (item for row in lists for item in row)
-    return len(lengths) == 1 and min(lengths) > 1 and set(items) <= {"0", "1", "0.0", "1.0"}
-
-
-def _positions(vector: list[str]) -> list[str]:
-    return [str(position) for position, item in enumerate(vector) if item.startswith("1")]
+def holds_lists(values: Collection[str]) -> bool:
+    """Such a column may differ in every row, and still hold labels."""
+    is_text = not all(map(NUMBER.fullmatch, values))
+    is_divided = is_text and any(_parts_stand_alone(values, mark) for mark in PUNCTUATION)
+    return is_divided or any(value.startswith(("['", '["')) for value in values)
 
 
 def known_separators(values: Collection[str], classes: Collection[str]) -> list[str] | None:
@@ -127,17 +128,15 @@ def separators_of(
     if classes and (known := known_separators(values, classes)) is not None:
         return known
     is_multi, is_tags = reading.task == TaskName.MULTI, headers.is_called(column, headers.TAGS)
-    punctuation = [mark for mark in PUNCTUATION if any(mark in value for value in values)]
-    possible = [mark for mark in punctuation if is_multi or _parts_recur(values, mark)]
-    if _spaces_may_divide(values) or (is_tags and not possible and _parts_recur(values, SPACE)):
+    possible = [mark for mark in PUNCTUATION if _may_divide(values, mark, is_multi)]
+    if _parts_stand_alone(values, SPACE) or _are_word_lists(values, is_tags and not possible):
         possible.append(SPACE)
-    # `1,5` beside `1` and `5` may be a number, and `tiger shark` may be a name.
-    is_decimal = all(map(NUMBER.fullmatch, values))
-    plain = [mark for mark in possible if parts_stand_alone(values, mark) and not is_decimal]
-    if plain and SPACE not in possible:
-        return plain
     if not possible or (len(possible) == 1 and (is_multi or is_tags)):
         return possible
+    # `1,5` beside `1` and `5` may be a number, and `tiger shark` may be a name.
+    plain = [mark for mark in possible if _parts_stand_alone(values, mark)]
+    if plain and SPACE not in possible and not all(map(NUMBER.fullmatch, values)):
+        return plain
     example = min(value for value in values if possible[0] in value)
     raise QuestionError(
         f'In {table}, "{example}" could be one name or a list',
@@ -148,22 +147,23 @@ def separators_of(
     )
 
 
-def _spaces_may_divide(values: Collection[str]) -> bool:
+def _may_divide(values: Collection[str], mark: str, is_multi: bool) -> bool:
+    """Whether a part of one value is in another too. `tench, Tinca tinca` has no such part."""
+    uses = Counter(part for value in values for part in set(parts(value, mark)))
+    marked = (value for value in values if mark in value)
+    return any(is_multi or uses[part] > 1 for value in marked for part in parts(value, mark))
+
+
+def _are_word_lists(values: Collection[str], is_tags: bool) -> bool:
     """The words of names recur too, as in `ace of clubs`, but they do not also stand alone."""
+    if is_tags:
+        return _may_divide(values, SPACE, is_multi=False)
     rows = [value.split() for value in values if not set(value) & set(PUNCTUATION)]
-    alone = {row[0] for row in rows if len(row) == 1}
-    inside = {word for row in rows if len(row) > 1 for word in row}
-    is_combinatorial = len(rows) > len(alone | inside) and bool(alone & inside)
-    return is_combinatorial or parts_stand_alone(values, SPACE)
+    has_lone_word = any(word in values for row in rows if row[1:] for word in row)
+    return has_lone_word and len(rows) > len(set().union(*rows))
 
 
-def _parts_recur(values: Collection[str], mark: str) -> bool:
-    rows = [parts(value, mark) for value in values]
-    uses = Counter(part for row in rows for part in set(row))
-    return any(uses[part] > 1 for row in rows if len(row) > 1 for part in row)
-
-
-def parts_stand_alone(values: Collection[str], mark: str) -> bool:
+def _parts_stand_alone(values: Collection[str], mark: str) -> bool:
     """Whether some value is made wholly of other values, as `sea;sky` is of `sea` and `sky`."""
     rows, alone = (parts(value, mark) for value in values), set(values)
     return any(len(row) > 1 and alone.issuperset(row) for row in rows)

@@ -27,6 +27,11 @@ RATER = ("annotator annotatorid rater raterid reader readerid worker workerid la
 # What is neither a class nor a group.
 GEOMETRY = ("width height x y w h xmin ymin xmax ymax x1 y1 x2 y2 index unnamed0 size fold kfold",)
 QUANTITY = ("age year count nlabels numlabels total sum",)
+# What often describes images that class folders have labelled already.
+ATTRIBUTE = (
+    "sex gender view side laterality camera device source date time license author format",
+)
+NO_LABEL = GROUP + RATER + GEOMETRY
 
 
 def rank(column: str, usual: tuple[str, ...]) -> int:

@@ -60,15 +60,17 @@ class Matching:
         if (path := typed.removeprefix(self.index.location)) != typed:
             return [path] if path in matcher else self._candidates(path)
         found = self._spelt_otherwise(typed) if typed else []
-        if self.index.splits:
-            # Splits often number their images alike, so a row never reaches into another one.
+        # Splits often number their images alike, so a row never reaches into another one.
+        if splits := self.index.splits:
             meant = split_of_folder(self.base + parent(typed.replace("\\", "/")))
-            found = [path for path in found if not meant or self._may_be_in(meant, path)]
+            near = [path for path in found if self.base and path.startswith(self.base)]
+            return near or [path for path in found if not meant or splits.get(path, meant) == meant]
         return found
 
     def narrow(self, found: list[str], row: Sequence[str], split: SplitName | None) -> list[str]:
         """Among images of one name, the row's split, label or other cells name the folder."""
-        split = next(filter(None, map(split_mentioned, row)), split or SplitName.TRAIN)
+        split = split or split_of_folder(self.base) or SplitName.TRAIN
+        split = next(filter(None, map(split_mentioned, row)), split)
         fits = [
             (
                 path.startswith(self.base),
@@ -79,15 +81,6 @@ class Matching:
         ]
         best = max(fits)
         return [path for path, fit in zip(found, fits, strict=True) if fit == best]
-
-    def count(self, cells: Iterable[str]) -> int:
-        """How many different cells name an image."""
-        return sum(bool(self.find(cell)) for cell in set(cells))
-
-    def _may_be_in(self, split: SplitName, path: str) -> bool:
-        return self.index.splits.get(path, split) == split or (
-            bool(self.base) and path.startswith(self.base)
-        )
 
     def _spelt_otherwise(self, typed: str) -> list[str]:
         if found := self._candidates(typed):
@@ -110,9 +103,9 @@ class Matching:
 
 
 def closest_matching(index: ImageIndex, base: str, cells: Sequence[str]) -> tuple[Matching, int]:
-    """The strictest way in which any of the cells name images, and how many do."""
+    """The strictest way in which any of the cells name images, and how many different ones do."""
     for reach in Reach:
         matching = Matching(index, base, reach)
-        if count := matching.count(cells):
+        if count := sum(bool(matching.find(cell)) for cell in set(cells)):
             return matching, count
     return Matching(index, base), 0

@@ -3,18 +3,19 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.data.labels import headers
-from scenepipe.data.user_tables import DELIMITERS, TOP, Row, read_rows, split_line
+from scenepipe.data.user_tables import DELIMITERS, Row, read_rows, split_line
 from scenepipe.images.decoding import named_like_an_image
 
 T = TypeVar("T")
 Hits = Callable[[Sequence[str]], int]  # How many of some cells name images.
 Record = dict[str, Any]
+TOP = 20  # The header is among this many lines that are not blank.
 JSON_START = re.compile(r'\s*(?:\[\s*)?(?:\{\s*)?"[^"\n]*"\s*:|\s*\[\s*"[^"\n]*"\s*,')
 
 
@@ -45,28 +46,22 @@ def parse(text: str, file_name: str, hits: Hits) -> Cells | None:
 def _delimited_rows(text: str, file_name: str, hits: Hits) -> Iterator[Row] | None:
     """Cut at the first delimiter that divides most lines, and leaves the images' names whole."""
     lines = [line.strip(" ") for line in sample(text.splitlines()) if line.strip()]
+
+    def names_in(rows: Iterable[list[str]]) -> int:
+        return max(map(hits, zip_longest(*map(outer, rows), fillvalue="")), default=0)
+
     cuts = {mark: [split_line(line, mark) for line in lines] for mark in f"{DELIMITERS} "}
-    counts = {mark: max(_hits_by_column(rows, hits), default=0) for mark, rows in cuts.items()}
+    counts = {mark: names_in(rows) for mark, rows in cuts.items()}
     fitting = [mark for mark, count in counts.items() if count >= 0.8 * max(1, *counts.values())]
     dividing = [mark for mark in fitting if sum(mark in line for line in lines) > len(lines) / 2]
-    if fitting and (dividing[:1] != [" "] or not _is_ragged(cuts[" "], hits)):
+    widths = (len(row) for row in cuts[" "] if row[1:] and hits(outer(row)))
+    if fitting and (dividing[:1] != [" "] or len(set(widths)) < 2):
         return read_rows(text, (dividing or fitting)[0], file_name)
-
     # Labels or names hold spaces, so cut each line only at its first or its last space.
-    def fit(cut: Callable[..., list[str]]) -> int:
-        return max(_hits_by_column([cut(line, maxsplit=1) for line in lines], hits), default=0)
-
-    cut = max(str.split, str.rsplit, key=fit)
-    numbered = enumerate(map(str.strip, text.splitlines()), 1)
-    return (Row(at, cut(line, maxsplit=1)) for at, line in numbered if line) if fit(cut) else None
-
-
-def _hits_by_column(rows: list[list[str]], hits: Hits) -> list[int]:
-    return [hits(column) for column in zip_longest(*map(outer, rows), fillvalue="")]
-
-
-def _is_ragged(rows: list[list[str]], hits: Hits) -> bool:
-    return len({len(row) for row in rows if len(row) > 1 and hits(outer(row))}) > 1
+    fits = {cut: names_in(cut(line, None, 1) for line in lines) for cut in (str.split, str.rsplit)}
+    cut, numbered = max(fits, key=fits.__getitem__), enumerate(text.splitlines(), 1)
+    rows = (Row(at, cut(line.strip(), None, 1)) for at, line in numbered if line.strip())
+    return rows if fits[cut] else None
 
 
 def _under_header(rows: Iterator[Row], hits: Hits) -> Cells:
@@ -78,9 +73,14 @@ def _under_header(rows: Iterator[Row], hits: Hits) -> Cells:
         if cells != header and (not cells[0].startswith("#") or hits(cells[:1])):
             lines.append(line)
             table.append(tuple(cells))  # The garbage collector skips a million tuples, not lists.
-    if _lacks_first_name(header, table[:TOP]):
+    # CelebA's header, and those that R writes, have no name for the first column.
+    is_short = set(map(len, table[:TOP])) == {len(header) + 1}
+    if header[1:] and is_short and not headers.is_called(header[0], headers.PATH):
         header = ["", *header]
-    names = _column_names(header or [""] * max(map(len, table), default=0))
+    header = header or [""] * max(map(len, table), default=0)
+    names = [name or str(at) for at, name in enumerate(header, 1)]
+    counts = Counter(names)
+    names = [name if counts[name] == 1 else f"{name}.{at}" for at, name in enumerate(names, 1)]
     columns = [[row[at] if at < len(row) else "" for row in table] for at in range(len(names))]
     overlong = [line for line, row in zip(lines, table, strict=True) if len(row) > len(names)]
     problem = "more cells than the header has; put quotes around the value"
@@ -95,40 +95,22 @@ def _header(top: list[Row], hits: Hits) -> tuple[int, list[str]]:
     columns = list(zip_longest(*(row.cells for row in top), fillvalue=""))
     # A download may lack all of the first images.
     names = max(outer(columns), key=lambda own: (hits(own), sum(map(named_like_an_image, own))))
-    naming = (hits([name]) and not headers.is_called(name, headers.PATH) for name in names)
-    first = next((at for at, is_row in enumerate(naming) if is_row), len(top) - 1)
-    width = len(top[first].cells)
-    is_commented = sum(row.cells[0].startswith("#") for row in top) > 1
-    named, unnamed = [], []
-    for at, (_, cells) in enumerate(top[:first]):
-        name = names[at]
-        if sum(map(bool, cells)) < min(2, width) or (is_commented and cells[0].startswith("#")):
-            continue
-        if headers.is_called(name, headers.PATH):
-            named.append(at)
-        elif len(cells) >= width - 1 and not _is_no_header(name):
-            unnamed.append(at)
-    if found := named or unnamed:
-        return found[-1] + 1, top[found[-1]].cells
-    rows = (at for at, row in enumerate(top) if any(map(named_like_an_image, row.cells)))
-    return min(next(rows, first), first), []
+    is_usual = [headers.is_called(name, headers.PATH) for name in names]
+    naming = (at for at, name in enumerate(names) if hits([name]) and not is_usual[at])
+    first = next(naming, len(top) - 1)
+    width, comments = len(top[first].cells), sum(row.cells[0].startswith("#") for row in top)
 
+    def may_be_header(at: int) -> bool:
+        cells, name = top[at].cells, names[at]
+        if sum(map(bool, cells)) < min(2, width) or (comments > 1 and cells[0].startswith("#")):
+            return False
+        is_row = named_like_an_image(name) or re.search(r"^# |\d", name)  # Or a comment.
+        return is_usual[at] or (len(cells) >= width - 1 and not is_row)
 
-def _is_no_header(name: str) -> bool:
-    """A row for a missing image, or a comment."""
-    return named_like_an_image(name) or bool(re.search(r"^# |\d", name))
-
-
-def _lacks_first_name(header: list[str], rows: list[tuple[str, ...]]) -> bool:
-    """CelebA's header, and those that R writes, have no name for the first column."""
-    is_short = set(map(len, rows)) == {len(header) + 1}
-    return len(header) > 1 and is_short and not headers.is_called(header[0], headers.PATH)
-
-
-def _column_names(header: list[str]) -> list[str]:
-    names = [name or str(position) for position, name in enumerate(header, 1)]
-    counts = Counter(names)
-    return [name if counts[name] == 1 else f"{name}.{at}" for at, name in enumerate(names, 1)]
+    if above := list(filter(may_be_header, range(first))):
+        at = max(reversed(above), key=is_usual.__getitem__)
+        return at + 1, top[at].cells
+    return next((at for at in range(first) if named_like_an_image(names[at])), first), []
 
 
 def _json_cells(text: str, file_name: str, hits: Hits) -> Cells:

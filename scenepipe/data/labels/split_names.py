@@ -6,12 +6,15 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from scenepipe.core.records import SplitName
-from scenepipe.data.names import parent
+from scenepipe.data.names import composed, parent
 
 UNLABELLED_NAME = re.compile(r"seg_pred|predict|unlabell?ed|untagged|no[-_ ]?label")
 SPLIT_NAME = re.compile(
-    r"(?:(?:seg|final)[-_ ]?)?(?:(?P<train>train(?:ing)?)|(?P<validation>val(?:id|idation)?|dev)"
-    r"|(?P<test>test(?:ing)?))(?:[-_ ]?(?:set|data|dataset|images|imgs?))?"
+    r"(?:(?:seg|final)[-_ ]?)?"
+    r"(?:(?P<train>train(?:ing)?|entrenamiento|entra[iî]nement|trein(?:ament)?o|训练集)"
+    r"|(?P<validation>val(?:id|idation|idaci[oó]n|ida[cç][aã]o|idierung)?|dev|验证集)"
+    r"|(?P<test>test(?:ing|e)?|prueba|测试集))"
+    r"(?:[-_ ]?(?:set|data|daten|dataset|images|imgs?))?"
 )
 # These could also be part of a class's name, so they count only among other splits.
 OTHER_TEST_WORDS = {"eval", "evaluation", "holdout"}
@@ -27,8 +30,13 @@ def split_named(name: str) -> SplitName | None:
     """The split that a whole name stands for."""
     if UNLABELLED_NAME.fullmatch(name.lower()):
         return SplitName.UNLABELLED
-    match = SPLIT_NAME.fullmatch(name.lower())
+    match = SPLIT_NAME.fullmatch(composed(name).lower())
     return SplitName(str(match.lastgroup)) if match else None
+
+
+def ticked_split(column: str) -> SplitName | None:
+    """The split that a true/false column such as is_valid marks."""
+    return split_named(re.sub(r"^(?:is|in|for)|images?$", "", "".join(words(column))))
 
 
 def _split_of_word(word: str) -> SplitName | None:
