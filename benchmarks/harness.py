@@ -74,7 +74,7 @@ def timed(*command: object, cwd: Path | None = None, **environment: str) -> Timi
     return timing
 
 
-def peer(name: str, *arguments: Path) -> Result:
+def peer(name: str, *arguments: object) -> Result:
     """Run a script of peers/. Its last line may be JSON with what it measured itself."""
     timing = timed("python", Path(__file__).parent / "peers" / f"{name}.py", *arguments)
     last = timing.output.rstrip().rpartition("\n")[2]

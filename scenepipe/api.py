@@ -70,21 +70,32 @@ class Run:
 
 
 def fit(
-    data: Data, project: PathLike | None = None, params: Mapping[str, Any] | None = None
+    data: Data,
+    project: PathLike | None = None,
+    params: Mapping[str, Any] | None = None,
+    minutes: float | None = None,
 ) -> Run:
     """Train, score and export a classifier, with the stages that `dvc repro` runs.
 
     `data` is a folder, a zip, or a DataFrame with the columns `path`, `label`, and optionally
     `split` and `group`. `params` has dotted keys, such as {"train.epochs": 5}. With `project`,
     the work stays in that folder, as a DVC project. Without, it lies in a temporary folder.
+    With `minutes`, it searches that long for a better model, as `scenepipe tune` does.
     """
     with _leaving_process_unchanged():
         from scenepipe.project.pipeline import run_stages
+        from scenepipe.project.tuning.runners import PlainRunner
+        from scenepipe.project.tuning.search import check_minutes, tune
         from scenepipe.project.workspace import workspace
 
+        minutes = None if minutes is None else check_minutes(minutes)
         folder = None if project is None else Path(project).expanduser().resolve()
         with workspace(_source(data), folder, params or {}) as place:
-            run_stages(place.root)
+            if minutes is None:
+                run_stages(place.root)
+            else:
+                with tempfile.TemporaryDirectory(dir=place.root, prefix=".trials-") as store:
+                    tune(PlainRunner(place.root, Path(store)), minutes, resume=False)
             return Run.of(place.root, place.frame_paths, place.source)
 
 

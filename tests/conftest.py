@@ -3,8 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
+from scenepipe.core.parallel import cores
 from tests.drawing import write_shapes
 from tests.project import Project
 
@@ -23,8 +25,12 @@ def _isolated(tmp_path_factory):
         patch.setenv("DVC_SITE_CACHE_DIR", str(scratch / "dvc"))
         patch.setenv("DVC_NO_ANALYTICS", "1")
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-        # Tests run side by side, where threads that spin while they wait starve each other.
-        patch.setenv("OMP_WAIT_POLICY", "PASSIVE")
+        # Tests run side by side, where torch's threads would spend their time waiting for each
+        # other. This process's own pools keep every core, so that races can still show.
+        cores()
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setattr("scenepipe.models.device.cores", lambda: 1)
+        torch.set_num_threads(1)
         yield
 
 

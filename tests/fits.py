@@ -18,7 +18,7 @@ from tests.project import ROOT
 
 
 def description(widths, kind="head", **changes):
-    text = dict.fromkeys(["image_size_reason", "features_reason", "advice", "layers"], "")
+    text = dict.fromkeys(["image_size_reason", "features_reason", "layers"], "")
     values = {
         **{
             "kind": kind,

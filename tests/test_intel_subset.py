@@ -37,7 +37,7 @@ def test_the_audit_finds_changed_labels(tmp_path, seed):
         for name in source.namelist():
             if "seg_test" in name:
                 noisy.writestr(name, source.read(name))
-    project = Project(tmp_path / "project", tmp_path / "noisy.zip", **DEFAULTS)
+    project = Project(tmp_path / "project", tmp_path / "noisy.zip", model__image_size=112)
     issues = project.stages(*PREPARE, "audit").table("data/06_reporting/label_issues.csv")
     found = changed & {row["file_path"] for row in issues[:90]}
     print(f"{len(found)} of 45 changed labels are among the 90 most suspect")

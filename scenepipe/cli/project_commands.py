@@ -1,4 +1,4 @@
-"""The commands that make and maintain a project."""
+"""The commands that make, tune and maintain a project."""
 
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +27,19 @@ def init(
 
     create_project(directory, data, copy)
     print(f"Made a project in {directory}. Go there and run `dvc repro`.")
+
+
+@app.command()
+def tune(
+    minutes: Annotated[float, Option(help="The time to take. A second call goes on from there.")],
+) -> None:
+    """Search for the best model that the time allows, and leave its params in params.yaml."""
+    from scenepipe.core.interrupts import STATUS
+    from scenepipe.project.tuning import search
+    from scenepipe.project.tuning.runners import DvcRunner
+
+    if not search.tune(DvcRunner(Path.cwd()), minutes, resume=True):
+        raise typer.Exit(STATUS)
 
 
 @app.command()

@@ -39,6 +39,7 @@ SAMPLE = Path("data/sample.zip")
 RAW = Path("data/01_raw")
 LABELS = Path("data/labels")  # For tables outside data.source. DVC sees it, and git does not.
 RESUME = Path("data/.resume")  # No output, because DVC deletes those before a stage runs.
+TUNING = Path("data/.tune.json")  # The trials so far.
 
 _INTERMEDIATE = Path("data/02_intermediate")
 ANNOTATIONS = {

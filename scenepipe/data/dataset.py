@@ -1,17 +1,18 @@
 """A split's images, with what a network reads of them: NAME.csv and NAME.npy.
 
 For a frozen model that is one row of features for each image. Otherwise it is the encoded images
-end to end, which are decoded batch by batch, so memory does not grow with the split.
+end to end, which are decoded batch by batch unless their pixels fit in memory.
 """
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
@@ -25,6 +26,9 @@ from scenepipe.images.decoding import Pixels
 from scenepipe.inference.card import Description
 
 Indices = NDArray[np.int64]
+# Pixels are kept up to this size, or this share of the free memory if that is less.
+MAX_KEPT_BYTES, MAX_KEPT_SHARE = 4 * 10**9, 0.25
+IMAGES_AT_ONCE = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +94,17 @@ class Dataset:
             return inputs
 
         return Dataset(self.description, self.images + other.images, take)
+
+    def in_memory(self, processes: int = 1) -> "Dataset":
+        """Decodes every image once, if each of this many processes has room for the pixels."""
+        shape = len(self), self.description.image_size, self.description.image_size, 3
+        room = min(MAX_KEPT_BYTES, MAX_KEPT_SHARE * psutil.virtual_memory().available / processes)
+        if self.frozen or np.prod(shape) > room:
+            return self
+        pixels = np.empty(shape, np.uint8)
+        for number, batch in enumerate(self.batches(IMAGES_AT_ONCE, "Decoding")):
+            pixels[number * IMAGES_AT_ONCE :][: len(batch)] = batch
+        return replace(self, take=pixels.__getitem__)
 
     def batches(self, size: int, title: str) -> Iterator[NDArray[Any]]:
         """All the inputs in order, with a progress bar."""

@@ -26,9 +26,6 @@ LARGE_GAIN, LARGE_LOSS_RATIO = 0.02, 0.8  # Signs, tiles and scans lose 0.2 to 0
 MIN_SIZE_GAIN, SIZE_GAIN_SHARE = 0.02, 0.15  # Of the score, or of what it lacks if that is more.
 AUGMENTED_IMAGES, MIN_AUGMENTED_IN_CLASS = 200, 4
 MAX_HARM, MAX_CLASS_HARM = 0.1, 0.5  # What an augmentation may take from the score.
-TUNING_LOSS_RATIO, TUNING_SCORE, TUNING_EPOCHS = 0.35, 0.95, 3
-# Fine-tuning DINOv2-S at the small size, on two cores with bf16. A card holds no clock time.
-TUNING_IMAGES_PER_SECOND, TUNING_PARAMETERS = 28, 21.6e6
 
 
 @dataclass(frozen=True)
@@ -117,13 +114,6 @@ class AutomaticSettings:
 
         return list(filter(harms, AUGMENTATIONS))
 
-    def tuning_would_pay(self, size: int) -> bool:
-        """The last layer misses most of what earlier ones know, and there is room to gain."""
-        found = self._comparisons.get(size)
-        if found is None or found.wider.score > TUNING_SCORE:
-            return False
-        return found.large and found.wider.loss <= TUNING_LOSS_RATIO * found.last.loss
-
     def _compare_sizes(self) -> tuple[int, str]:
         def probe(size: int, count: int) -> ProbeResult:
             images, asked = self.extractor.sample[:count], self.model.features
@@ -157,17 +147,6 @@ class AutomaticSettings:
 
     def _probe(self, encoded: Encoded) -> ProbeResult:
         return LinearProbe(encoded, task_for(self.task, encoded.images)).out_of_fold
-
-
-def tuning_advice(images: int, size: int, parameters: int) -> str:
-    rate = TUNING_IMAGES_PER_SECOND * (TUNING_PARAMETERS / parameters) * (SMALL / size) ** 2
-    minutes = max(2, round(TUNING_EPOCHS * images / rate / 60))
-    return (
-        "Fine-tuning is likely to gain several points: the backbone's last layer misses much of "
-        "what tells these classes apart. Try `dvc exp run -S model.frozen=false "
-        f"-S model.image_size={size} -S train.epochs={TUNING_EPOCHS}`. Expect about {minutes:,} "
-        "minutes on two recent CPU cores, and far less on a GPU."
-    )
 
 
 def _scored(result: ProbeResult) -> str:

@@ -1,5 +1,6 @@
 """Runs one frozen backbone over images, paying only for those that the cache lacks."""
 
+import copy
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from PIL import Image, ImageEnhance
+from torch import nn
 
 from scenepipe.core.code_version import code_version
 from scenepipe.core.errors import ScenepipeError
@@ -21,7 +23,7 @@ from scenepipe.inference.session import Floats, Session
 from scenepipe.models.device import Hardware, memory_advice, trusted
 from scenepipe.models.intermediate_features import FEATURE_SETS
 from scenepipe.models.layers import count_parameters, layer_table
-from scenepipe.models.onnx.quantise import quantise
+from scenepipe.models.onnx.quantise import MIN_CHANNELS, quantise, quantise_weights, rounded
 from scenepipe.models.onnx.tracing import session_for, trace
 
 if TYPE_CHECKING:  # The cache's key covers all the code that this module really imports.
@@ -66,7 +68,10 @@ class Outline:
 
 @dataclass(frozen=True)
 class Engine:
-    """ONNX Runtime in `precision`, or torch on an accelerator, with an export in fp32."""
+    """ONNX Runtime in `precision`, or torch on an accelerator.
+
+    No accelerator rounds its inputs as ONNX Runtime does, so there int8 is of the weights alone.
+    """
 
     precision: str = "fp32"
     accelerator: Hardware | None = None
@@ -78,7 +83,7 @@ class Encoder:
     preprocess: Preprocessing
     mirror: bool
     job: "Job"
-    _graphs: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    _graphs: dict[tuple[str, str, bool], bytes] = field(default_factory=dict)
     _sessions: dict[tuple[str, str], Session] = field(default_factory=dict)
 
     @cached_property
@@ -93,6 +98,17 @@ class Encoder:
         from scenepipe.models.backbone import Backbone  # timm takes seconds to import.
 
         return Backbone(self.weights, self.preprocess.image_size, self.mirror).frozen()
+
+    @cached_property
+    def _rounded_backbone(self) -> "Backbone":
+        """With the weights that `quantise_weights` stores."""
+        backbone = copy.deepcopy(self._backbone.cpu())
+        for layer in backbone.modules():
+            is_wide = isinstance(layer, nn.Conv2d) and layer.weight.shape[1] >= MIN_CHANNELS
+            if is_wide or isinstance(layer, nn.Linear):
+                weights = layer.get_parameter("weight").numpy()
+                np.multiply(*rounded(weights), out=weights)
+        return backbone
 
     @property
     def _example(self) -> torch.Tensor:
@@ -109,15 +125,16 @@ class Encoder:
         recipe = self._recipe, "outline", code_version(__name__, "torchinfo")
         return Outline(*json.loads(self.job.cache.fetch_one(recipe, describe)))
 
-    def graph(self, features: str, precision: str) -> bytes:
-        """An item graph, from one image's pixels to its features."""
+    def graph(self, features: str, engine: Engine) -> bytes:
+        """An item graph, from one image's pixels to the features that the engine gives."""
+        weights_only = engine.precision == "int8" and engine.accelerator is not None
 
         def build() -> bytes:
-            if precision == "int8":
-                return quantise(self.graph(features, "fp32"))
-            return trace(self._backbone.cpu().read(features), self._example)
+            if engine.precision == "fp32":
+                return trace(self._backbone.cpu().read(features), self._example)
+            return (quantise_weights if weights_only else quantise)(self.graph(features, Engine()))
 
-        key = features, precision
+        key = features, engine.precision, weights_only
         if key not in self._graphs:
             self._graphs[key] = self.job.cache.fetch_one((self._recipe, key), build)
         return self._graphs[key]
@@ -127,7 +144,7 @@ class Encoder:
     ) -> list[bytes]:
         """Each image's features as float32 bytes, after the named one of AUGMENTATIONS if any."""
         compute = self._with_torch if engine.accelerator else self._with_onnx
-        hardware = str(engine.accelerator or engine.precision)
+        hardware = engine.precision, str(engine.accelerator)
         recipe = self._recipe, self.preprocess, features, hardware, augmentation
 
         def cached(mine: Sequence[File]) -> list[bytes]:
@@ -157,7 +174,8 @@ class Encoder:
     ) -> Iterator[bytes]:
         key = features, engine.precision
         if key not in self._sessions:
-            self._sessions = {key: session_for(self.graph(*key))}  # One at a time saves memory.
+            # One at a time saves memory.
+            self._sessions = {key: session_for(self.graph(features, engine))}
         encoded = two_step_map(partial(self._pixels, augmentation), self._sessions[key], files)
         return map(self._record, encoded)
 
@@ -166,7 +184,8 @@ class Encoder:
     ) -> Iterator[bytes]:
         hardware = engine.accelerator or Hardware()
         size = max(1, GPU_PIXELS // self.preprocess.image_size**2)
-        backbone = self._backbone.read(features).to(hardware.device)
+        backbone = self._rounded_backbone if engine.precision == "int8" else self._backbone
+        backbone = backbone.read(features).to(hardware.device)
         advice = "Choose a smaller model.image_size or model.name, or set device to cpu."
         pixels = parallel_map(partial(self._pixels, augmentation), files, 2 * size)
         for batch in chunks(pixels, size):

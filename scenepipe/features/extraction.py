@@ -76,7 +76,7 @@ class Ensemble:
 
     def graph(self) -> bytes:
         """The ONNX graph from `pixels` to the `inputs` of the trained part."""
-        items = [encoder.graph(self.features, engine.precision) for encoder, engine in self.members]
+        items = [encoder.graph(self.features, engine) for encoder, engine in self.members]
         _check_size(sum(map(len, items)))
         graph = batched(items, "pixels", ["inputs"])
         if self.device != "cpu":  # Nothing has shown yet that ONNX Runtime can run it.
@@ -95,22 +95,26 @@ def _check_size(size: int) -> None:
 def choose_engine(
     encoder: Encoder, features: str, asked: str, sample: Sequence[ImageRecord], task: TaskName
 ) -> Engine:
-    """An accelerator that computes what the CPU does; or else int8, unless that costs accuracy."""
-    job = encoder.job
+    """An accelerator if it computes what the CPU does, and int8 unless that costs accuracy."""
+    job, accelerator = encoder.job, None
     if job.device != "cpu":
         wanted = Hardware(job.device, encoding_dtype(job.device, asked), job.world)
-        if accelerator := encoder.checked_accelerator(wanted, sample[:TRIAL_IMAGES]):
-            return Engine("fp32", accelerator)
-    if asked != "auto":
-        return Engine(asked)
-    return Engine("int8" if _int8_will_do(encoder, features, sample, task) else "fp32")
+        accelerator = encoder.checked_accelerator(wanted, sample[:TRIAL_IMAGES])
+    if asked == "auto":
+        asked = "int8" if _int8_will_do(encoder, features, accelerator, sample, task) else "fp32"
+    return Engine(asked, accelerator)
 
 
 def _int8_will_do(
-    encoder: Encoder, features: str, sample: Sequence[ImageRecord], task_name: TaskName
+    encoder: Encoder,
+    features: str,
+    accelerator: Hardware | None,
+    sample: Sequence[ImageRecord],
+    task_name: TaskName,
 ) -> bool:
     def in_both(images: Sequence[ImageRecord]) -> list[Encoded]:
-        ensembles = (Ensemble([(encoder, Engine(each))], features) for each in ("fp32", "int8"))
+        engines = (Engine(precision, accelerator) for precision in ("fp32", "int8"))
+        ensembles = (Ensemble([(encoder, engine)], features) for engine in engines)
         return [ensemble.encode("Checking int8", images) for ensemble in ensembles]
 
     exact, rounded = (encoded.last_layer().features for encoded in in_both(sample[:ERROR_IMAGES]))

@@ -12,7 +12,7 @@ from scenepipe.core.groups import with_group_keys
 from scenepipe.core.params import load_params
 from scenepipe.core.records import ImageRecord, SplitName, TaskName
 from scenepipe.data.dataset import DESCRIPTION, InputsDescription, write_split
-from scenepipe.features.automatic_settings import AutomaticSettings, tuning_advice
+from scenepipe.features.automatic_settings import AutomaticSettings
 from scenepipe.features.extraction import Ensemble, Extractor
 from scenepipe.features.job import Job, small_images
 from scenepipe.images.params import project_bands, project_source
@@ -69,8 +69,6 @@ def _choose(
     ensemble = extractor.ensemble(size, features) if model.is_frozen else None
 
     outlines = [encoder.outline for encoder, _ in ensemble.members] if ensemble else []
-    parameters = sum(outline.parameters for outline in outlines)
-    worth_tuning = len(outlines) == 1 and settings.tuning_would_pay(size)
     preprocess = extractor.preprocessing(size)
     description = InputsDescription(
         kind=model.kind,
@@ -85,13 +83,12 @@ def _choose(
         image_size_reason=size_reason,
         features=features,
         features_reason=features_reason,
-        advice=tuning_advice(len(train), size, parameters) if worth_tuning else "",
         mirror=model.mirror,
         precision=ensemble.precisions if ensemble else [model.precision],
         weights_revision=revisions,
         features_device=ensemble.device if ensemble else None,
         layers="".join(f"{outline.layers}\n" for outline in outlines),
-        frozen_parameters=parameters,
+        frozen_parameters=sum(outline.parameters for outline in outlines),
         feature_widths=ensemble.widths if ensemble else [],
         last_layers=ensemble.last_layers if ensemble else [],
         harmful_augmentations=harmful,
@@ -105,8 +102,6 @@ def _choices(description: InputsDescription) -> Iterator[str]:
     yield f"Features: {description.features} ({description.features_reason})."
     for name in description.harmful_augmentations:
         yield f"train.augment.{name}: auto is off, since that changes which class an image shows."
-    if description.advice:
-        yield description.advice
 
 
 def _write_inputs(

@@ -62,6 +62,6 @@ class LinearProbe:
         return self._result(self._ridge.scores(others.features), others.images)
 
     def _result(self, ridge_scores: Floats, images: Sequence[ImageRecord]) -> ProbeResult:
-        task, logits = self._task, self._calibration(ridge_scores)
-        scores = task.chances(logits, task.targets(images))
-        return ProbeResult(images, task.probabilities(logits), scores)
+        task = self._task
+        probabilities = task.probabilities(self._calibration(ridge_scores))
+        return ProbeResult(images, probabilities, task.chances(probabilities, task.targets(images)))

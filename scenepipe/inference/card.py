@@ -34,7 +34,6 @@ class Description:
     image_size_reason: str
     features: str
     features_reason: str
-    advice: str  # On what would make a better model, or empty.
     mirror: bool
     precision: list[str]
     weights_revision: list[str]
@@ -64,6 +63,7 @@ class Card(Description):
     thresholds: list[float] | None = None
     unfamiliarity_threshold: float | None = None  # Of OOD detection. Format 1 has none.
     trained_on: str = ""  # `digest_of` its training and validation images. Format 1 has none.
+    advice: str  # When `scenepipe tune` is likely to pay, a sentence that says so.
     best_epoch: int
     train: dict[str, Any]  # The training settings, for people to read.
     # Releases before 0.3.0 have none of these three.

@@ -50,10 +50,10 @@ class ModelParams(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if len(self.names) > 1 and not (self.pretrained and self.is_frozen):
+        if len(self.names) > 1 and not self.pretrained:
             raise ValueError(
-                "A list in model.name joins frozen, pretrained backbones. Take simple_cnn and "
-                "custom out of it, and set model.frozen to auto."
+                "A list in model.name joins pretrained backbones. Take simple_cnn and custom out "
+                "of it."
             )
         if self.is_frozen and not self.pretrained:
             raise ValueError(f"{self.kind} has no weights to freeze. Set model.frozen to auto.")

@@ -91,7 +91,7 @@ class Task(ABC):
     def probabilities(self, logits: Floats) -> Floats: ...
 
     @abstractmethod
-    def chances(self, logits: Floats, targets: Targets) -> Floats:
+    def chances(self, probabilities: Floats, targets: Targets) -> Floats:
         """From 0 to 1: how well each image's probabilities fit its own labels."""
 
     @abstractmethod
@@ -145,8 +145,8 @@ class SingleLabel(Task):
     def probabilities(self, logits: Floats) -> Floats:
         return softmax(logits)
 
-    def chances(self, logits: Floats, targets: Targets) -> Floats:
-        return softmax(logits)[targets]
+    def chances(self, probabilities: Floats, targets: Targets) -> Floats:
+        return probabilities[targets]
 
     def outputs(self, logits: "Tensor", adjustment: "Tensor") -> tuple["Tensor", "Tensor"]:
         columns = logits.new_tensor(range(len(self.classes))).long()
@@ -195,9 +195,9 @@ class MultiLabel(Task):
     def probabilities(self, logits: Floats) -> Floats:
         return sigmoid(logits)
 
-    def chances(self, logits: Floats, targets: Targets) -> Floats:
+    def chances(self, probabilities: Floats, targets: Targets) -> Floats:
         """The overlap of the two, in which having no label counts as one."""
-        probabilities, none = sigmoid(logits), ~targets.any(axis=1)
+        none = ~targets.any(axis=1)
         both = (probabilities * targets).sum(axis=1) + none
         return both / (np.maximum(probabilities, targets).sum(axis=1) + none)
 

@@ -83,13 +83,18 @@ def _repository(root: Path) -> Path | None:
     return None if top and top != root and git.ignores(root / "dvc.yaml") else top
 
 
+def stage_outputs(dvc_yaml: bytes, names: Iterable[str] = ()) -> list[str]:
+    """Of these stages, or of all."""
+    stages = load_keys("dvc.yaml", dvc_yaml)["stages"]
+    lists = (
+        stages[n].get(key, ()) for n in names or stages for key in ("outs", "metrics", "plots")
+    )
+    return [out if isinstance(out, str) else next(iter(out)) for outs in lists for out in outs]
+
+
 def _joined_with_existing(root: Path, files: Files) -> Files:
     """Add to the lists and settings that are there. Nothing of the user's is replaced."""
-    joined, stages = {}, load_keys("dvc.yaml", files["dvc.yaml"])["stages"].values()
-    outputs = [
-        out for s in stages for key in ("outs", "metrics", "plots") for out in s.get(key, ())
-    ]
-    outputs = [out if isinstance(out, str) else next(iter(out)) for out in outputs]
+    joined, outputs = {}, stage_outputs(files["dvc.yaml"])
     # DVC would delete an output, and git would ignore what lies in these folders.
     folders = {posixpath.dirname(name) for name in outputs if name.startswith("data/0")}
     taken = [name for name in (*sorted(folders), "data/labels", *outputs) if (root / name).exists()]

@@ -51,7 +51,7 @@ def _score_folds(root: Path, folds: list[Fold]) -> tuple[list[Folded], Answers]:
     hardware = Hardware(choose_device(load_params(root, "device", DeviceParam)))
     fit_fold = partial(configured_fit(root), task=task, hardware=hardware)
     with memory_advice(MEMORY_ADVICE):
-        return cross_val_predict(train.joined(validation).joined(test), folds, fit_fold)
+        return cross_val_predict(train.joined(validation).joined(test).in_memory(), folds, fit_fold)
 
 
 def cross_val_predict(

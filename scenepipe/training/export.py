@@ -31,6 +31,9 @@ LIBRARIES = ("torch", "timm", "onnx", "onnxruntime", "numpy", "pillow")
 # Training images for OOD detection. Unless the backbone is frozen, each costs one more pass.
 OOD_ROWS, OOD_IMAGES = 2048, 640
 ROWS_AT_ONCE, IMAGES_AT_ONCE = 256, 8
+GOOD_ACCURACY = 0.98  # Above it, a validation set seldom shows that another model is better.
+# What `scenepipe tune` gets through in a minute on two cores, at the least.
+FINE_TUNED_IMAGES, ENSEMBLE_IMAGES, MIN_MINUTES = 200, 700, 10
 TRACE_IMAGES, TRACE_TOLERANCE = 16, 1e-3
 
 
@@ -88,6 +91,7 @@ def save_model(root: Path, fitted: Fitted, train: Dataset, validation: Dataset) 
         thresholds=fitted.rule.thresholds,
         unfamiliarity_threshold=detector.threshold,
         trained_on=digest_of(images),
+        advice=_tuning_advice(fitted, len(images)),
         best_epoch=fitted.best_epoch,
         train=asdict(fitted.recipe) | machine,
         hooks=fitted.hooks.names,
@@ -134,6 +138,19 @@ def check_custom_network(network: nn.Module, data: Dataset) -> None:
         )
 
 
+def _tuning_advice(fitted: Fitted, images: int) -> str:
+    description = fitted.description
+    accuracy = fitted.history[fitted.best_epoch - 1].validation_accuracy
+    if not description.frozen or len(description.model) > 1 or accuracy >= GOOD_ACCURACY:
+        return ""
+    if description.features == "last":
+        cause, rate = "an ensemble or a larger size often gains a point", ENSEMBLE_IMAGES
+    else:
+        cause, rate = "fine-tuning often gains several points on such images", FINE_TUNED_IMAGES
+    minutes = max(MIN_MINUTES, round(images / rate))
+    return f"Tuning is likely to pay: {cause}. Try `scenepipe tune --minutes {minutes}`."
+
+
 def _embeddings(model: _Exported | Session, data: Dataset, device: str) -> Tensor:
     parts = []
     for inputs in data.batches(ROWS_AT_ONCE if data.frozen else IMAGES_AT_ONCE, "OOD detection"):
@@ -161,13 +178,13 @@ def _in_precision(exact: bytes, fitted: Fitted, data: Dataset) -> tuple[bytes, l
     asked = data.description.precision
     if data.frozen:
         return exact, asked
-    try_int8 = fitted.hardware.device == "cpu" and fitted.recipe.kind != "custom"
-    if asked == ["fp32"] or (asked == ["auto"] and not try_int8):
-        return exact, ["fp32"]
+    backbones = len(data.description.model)
+    if asked == ["fp32"] or (asked == ["auto"] and fitted.recipe.kind == "custom"):
+        return exact, ["fp32"] * backbones
     small = quantise(exact)
     if asked == ["auto"]:
         pixels = data.first(CHECK_IMAGES)
         fp32, int8 = (np.stack(list(parallel_map(Session(g), pixels))) for g in (exact, small))
         if int8_costs_accuracy(fp32, int8, data.images[: len(pixels)], fitted.rule.task):
-            return exact, ["fp32"]
-    return small, ["int8"]
+            return exact, ["fp32"] * backbones
+    return small, ["int8"] * backbones

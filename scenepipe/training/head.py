@@ -5,6 +5,9 @@ layer's features, starts from ridge's answer, and learns from ridge's out-of-fol
 weight to give it. Without ridge, it reads all the features.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +30,7 @@ from scenepipe.training.trainer import Fitted, Trainer, seed_everything
 HIDDEN_UNITS = 512
 RIDGE_WEIGHT_RATE = 10  # Times the learning rate: one number has few steps in which to move.
 ROWS_AT_ONCE, STATISTICS_VALUES = 256, 16_384 * 768
+VALUES_FOR_A_THREAD = 64 * 768  # Of a batch's inputs.
 MIN_RIDGE_GROUPS, USUAL_TEMPERATURE = 8, 0.15  # Fewer groups cannot calibrate ridge.
 
 
@@ -121,14 +125,26 @@ def fit_head(
         hardware = replace(hardware, dtype=head_dtype(hardware.device))
     head = new_head()
     hardware = trusted(hardware, head, torch.from_numpy(train.first(TRIAL_IMAGES)), training=True)
-    trainer = Trainer(head, train, task, recipe, hooks, hardware)
-    fitted = trainer.fit(validation, root, ridge.out_of_fold if ridge else None)
+    with _threads_for(recipe.batch_size * head.hidden.in_features):
+        trainer = Trainer(head, train, task, recipe, hooks, hardware)
+        fitted = trainer.fit(validation, root, ridge.out_of_fold if ridge else None)
 
-    # Every choice is made, so the head that is exported can learn from validation too.
-    head = new_head()
-    Trainer(head, everything, task, recipe, hooks, hardware).refit(fitted.best_epoch)
+        # Every choice is made, so the head that is exported can learn from validation too.
+        head = new_head()
+        Trainer(head, everything, task, recipe, hooks, hardware).refit(fitted.best_epoch)
     inputs = HeadInputs(torch.from_numpy(columns), RidgeScores(ridge) if ridge else None)
     return replace(fitted, network=nn.Sequential(inputs, head))
+
+
+@contextmanager
+def _threads_for(values: int) -> Iterator[None]:
+    """A small step gains little from threads, which on a busy machine wait long for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(threads, math.ceil(values / VALUES_FOR_A_THREAD)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _is_wide(data: Dataset) -> bool:

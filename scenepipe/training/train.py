@@ -1,6 +1,7 @@
 """The train stage: trains what is not frozen, and calibrates it on validation."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from scenepipe.models.device import DeviceParam, Hardware, choose_device, memory
 from scenepipe.models.distributed import DistributedParams, joined, launch
 from scenepipe.models.params import WeightsParams
 from scenepipe.models.task import Task, task_for
+from scenepipe.training.averaging import averaged
 from scenepipe.training.export import save_model
 from scenepipe.training.fine_tuning import fit_network, load_backbone
 from scenepipe.training.head import fit_head
@@ -30,6 +32,7 @@ def train(root: Path) -> None:
     task = task_for(train.description.task, train.images)
 
     with joined(device) as world, memory_advice(MEMORY_ADVICE):
+        train, validation = train.in_memory(world.size), validation.in_memory(world.size)
         fitted = fit_model(train, validation, task, Hardware(device, world=world), root=root)
         if world.writes:
             card = save_model(root, fitted, train, validation)
@@ -40,6 +43,8 @@ def train(root: Path) -> None:
             print(f"Kept epoch {card.best_epoch}. The model has {card.parameters:,} parameters.")
             for warning in card.warnings:
                 print(f"Warning: {warning}")
+            if card.advice:
+                print(card.advice)
 
 
 def configured_fit(root: Path) -> partial[Fitted]:
@@ -64,6 +69,14 @@ def fit(
 ) -> Fitted:
     """`weights` is model.weights. With a project's `root`, the fit is cached and can resume."""
     description = train.description
+    if description.kind == "fine_tune" and len(description.model) > 1:
+        members = []
+        for name, revision in zip(description.model, description.weights_revision, strict=True):
+            alone = replace(description, model=[name], weights_revision=[revision])
+            data = replace(train, description=alone), replace(validation, description=alone)
+            members.append(fit(*data, task, hardware, params, hooks, weights, root))
+        return averaged(members, train, validation)
+
     hardware.world.say(f"Model: {' + '.join(description.model)}.")
     if hooks.names:
         hardware.world.say(f"From {paths.CUSTOM}: {', '.join(hooks.names)}.")

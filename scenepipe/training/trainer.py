@@ -4,12 +4,12 @@ import math
 import random
 import time
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import AdamW
@@ -22,8 +22,9 @@ from scenepipe.core.records import Epoch
 from scenepipe.data.dataset import Dataset, Indices, InputsDescription, batches_of
 from scenepipe.models.calibration import Floats
 from scenepipe.models.device import Hardware
-from scenepipe.models.task import Task
+from scenepipe.models.task import Targets, Task
 from scenepipe.training.checkpoint import Checkpoint, cpu_copy, load_optimizer, run_key
+from scenepipe.training.cuda_graph import CudaGraphed
 from scenepipe.training.decision import DecisionRule, decisions, fit_rule, logit_adjustment
 from scenepipe.training.hooks import Hooks
 from scenepipe.training.recipe import Recipe
@@ -31,6 +32,7 @@ from scenepipe.training.recipe import Recipe
 STEPS_BETWEEN_CHECKS = 20  # Reading the loss makes a GPU wait.
 MIN_LEAD = 2  # Of the best checkpoint over the last, in standard errors of the paired difference.
 FEATURE_ROWS = 1024  # In a batch that is only predicted.
+AUGMENTATION_DRAWS = 8
 DIGITS = 5
 
 
@@ -82,6 +84,8 @@ class Trainer:
         self.network = self.model = hardware.place(network)
         if self.world.size > 1:  # static_graph allows the unused parameters of some timm models.
             self.model = DistributedDataParallel(network, static_graph=True)
+        elif recipe.kind == "fine_tune" and self.device == "cuda":
+            self.model = CudaGraphed(network)
         self.optimizer = AdamW(_parameter_groups(network, recipe), fused=True)
         steps = recipe.epochs * len(self._batches(np.arange(len(data))))
         self.scheduler = LambdaLR(self.optimizer, lambda step: _rate_factor(recipe, step, steps))
@@ -103,7 +107,8 @@ class Trainer:
         say(f"Device: {self.hardware}. Processes: {self.world.size}.")
         key = run_key(recipe, self.hooks, self.hardware, self.data, validation)
         self.world.require_same(key)
-        checkpoint = Checkpoint(root / paths.RESUME, key, self.world) if root else None
+        name = self.data.description.model[0]  # Each backbone of an average has its own.
+        checkpoint = Checkpoint(root / paths.RESUME / name, key, self.world) if root else None
         if checkpoint and (state := checkpoint.load()):
             self.load_state_dict(state)
             say(f"Resuming after epoch {len(self.history)}.")
@@ -176,15 +181,18 @@ class Trainer:
         generator = np.random.default_rng([self.recipe.seed, epoch])
         batches = self._batches(generator.permutation(len(self.data)))
         seed_everything(int(generator.integers(2**62)) + rank)
+        # Drawn for each image, so neither the batch size nor the ranks change what it gets.
+        draws = generator.random((len(self.data), AUGMENTATION_DRAWS), np.float32)
         # Every rank must take part in every step. One with no image borrows one, at no weight.
         shards = [batch[rank::ranks] if rank < len(batch) else batch[:1] for batch in batches]
-        loader = self.data.map_batches(partial(self._load, epoch), shards)
+        loader = self.data.map_batches(self.data.take, shards)
 
         self.network.train()
         totals = torch.zeros(3, device=self.device)
         title = f"{label} {epoch}/{self.recipe.epochs}"
         with progress(title, len(self.data), leave=False, delay=1) as bar:
-            for step, (batch, (inputs, targets)) in enumerate(zip(batches, loader, strict=True)):
+            for step, (batch, shard, taken) in enumerate(zip(batches, shards, loader, strict=True)):
+                inputs, targets = self._prepared(taken, self.targets[shard], draws[shard])
                 if rank < len(batch):
                     # Ranks average their gradients, so this weight gives the batch's mean.
                     totals += self.train_step(inputs, targets, weight=ranks / len(batch))
@@ -200,14 +208,6 @@ class Trainer:
 
     def train_step(self, inputs: Tensor, targets: Tensor, weight: float) -> Tensor:
         """Returns the batch's summed loss, its correct answers and its images."""
-        if self.hooks.augment:  # Not on the loader's threads, which would race for random numbers.
-            inputs = self.hooks.augmented(inputs, self.data.description.preprocessing)
-        inputs, targets = inputs.to(self.device), targets.to(self.device)
-        if "mixup" in self.recipe.augment:
-            from scenepipe.training.augment import mixup
-
-            inputs, targets = mixup(inputs, targets)
-
         with self.hardware.autocast():
             logits = self.model(inputs).float()
         if self.hooks.loss:
@@ -270,16 +270,20 @@ class Trainer:
             batches[-2:] = [np.concatenate(batches[-2:])]
         return batches
 
-    def _load(self, epoch: int, batch: Indices) -> tuple[Tensor, Tensor]:
-        inputs = self.data.take(batch)
-        if self.recipe.augment:
-            from scenepipe.training.augment import augmented
+    def _prepared(
+        self, taken: NDArray[Any], labels: Targets, draws: Floats
+    ) -> tuple[Tensor, Tensor]:
+        """A batch's inputs and targets, on the device and augmented."""
+        inputs = torch.from_numpy(taken)
+        if self.hooks.augment:  # Not on the loader's threads, which would race for random numbers.
+            inputs = self.hooks.augmented(inputs, self.data.description.preprocessing)
+        inputs, targets = inputs.to(self.device), torch.from_numpy(labels).float().to(self.device)
+        if not self.recipe.augment:
+            return inputs, targets
+        from scenepipe.training.augment import augmented
 
-            for position, index in enumerate(batch):
-                # Seeded by the image, so neither threads nor ranks change what it gets.
-                generator = np.random.default_rng([self.recipe.seed, epoch, index])
-                inputs[position] = augmented(inputs[position], self.recipe.augment, generator)
-        return torch.from_numpy(inputs), torch.from_numpy(self.targets[batch]).float()
+        numbers = torch.from_numpy(draws).to(self.device)
+        return augmented(inputs, targets, self.recipe.augment, numbers)
 
     def _best_epoch(self) -> int:
         def score(row: Epoch) -> tuple[float, float]:

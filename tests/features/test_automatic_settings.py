@@ -86,13 +86,6 @@ def test_size_and_features_follow_the_evidence(apart, images, size, features, wh
         assert extractor.sizes == {112}
 
 
-@pytest.mark.parametrize(("apart", "pays"), [((0.5, 0.5, 3), True), ((3, 3, 1), False)])
-def test_fine_tuning_is_advised_where_the_last_layer_misses_much(apart, pays):
-    settings = settings_for(DrawnExtractor(*apart))
-    settings.features(112)
-    assert settings.tuning_would_pay(112) == pays
-
-
 @pytest.mark.parametrize("name", [None, "flip", "colour"])
 def test_an_augmentation_that_swaps_two_classes_is_found(name):
     harmful = settings_for(DrawnExtractor(1, 1, 5, swapped_by=name)).harmful_augmentations(112)

@@ -89,10 +89,14 @@ def test_an_unavailable_device(ready):
 
 
 def test_an_unreachable_hub(ready, tmp_path):
+    # The hub's client would wait for half a minute between its tries.
+    stage = "runpy.run_module('stages.featurize', run_name='__main__')"
+    impatient = f"import runpy, time; time.sleep = abs; {stage}"
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # Ours, and not listening.
         hub = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        output = ready.alone("featurize", fails=True, HF_ENDPOINT=hub, HF_HUB_CACHE=str(tmp_path))
+        place = {"HF_ENDPOINT": hub, "HF_HUB_CACHE": str(tmp_path)}
+        output = ready.run("python", "-c", impatient, fails=True, **place)
     assert "Cannot download timm/vit_small" in one_message(output)
     assert "model.weights" in output
 

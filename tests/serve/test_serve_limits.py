@@ -12,7 +12,7 @@ from fastapi import FastAPI
 from scenepipe.core.parallel import cores
 from scenepipe.serve.limits import MB, Limits
 from scenepipe.serve.service import Service
-from scenepipe.web import app, running
+from scenepipe.web import app, server as web_server
 from tests.images.test_memory import png_claiming
 from tests.serve.helpers import DISC, MODEL, answer_on, begin, connect, serving, until
 
@@ -141,7 +141,7 @@ def test_a_stalled_upload_is_ended(limit):
 
 
 def test_a_connection_without_a_whole_request_is_dropped(client, monkeypatch):
-    monkeypatch.setattr(running, "IDLE_SECONDS", 0.3)
+    monkeypatch.setattr(web_server, "IDLE_SECONDS", 0.3)
     for sent in (b"", b"POST /predict HTTP/1.1\r\nHost: local"):
         with connect(client) as connection:
             connection.sendall(sent)
@@ -149,7 +149,7 @@ def test_a_connection_without_a_whole_request_is_dropped(client, monkeypatch):
 
 
 def test_a_connection_stays_open_between_requests_as_long_as_before_the_first():
-    assert running.server_for(FastAPI()).config.timeout_keep_alive == running.IDLE_SECONDS == 15
+    assert web_server.server_for(FastAPI()).config.timeout_keep_alive == 15
 
 
 def test_a_full_queue_refuses_and_the_work_of_clients_that_left_is_dropped(caplog):

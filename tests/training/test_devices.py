@@ -13,6 +13,7 @@ from scenepipe.features.encoder import Encoder, Engine
 from scenepipe.features.job import Job
 from scenepipe.images.preprocessing import Preprocessing
 from scenepipe.images.source import open_source
+from scenepipe.inference.session import Session
 from scenepipe.models import device
 from scenepipe.models.device import DeviceParam, Hardware, choose_device, trusted
 from scenepipe.models.distributed import World
@@ -85,12 +86,19 @@ def test_the_torch_engine_matches_the_graph(tmp_path, shapes):
 
     assert relative_error(features(Engine("fp32", Hardware())), features(Engine("fp32"))) < 0.001
 
+    engine = Engine("int8", Hardware())
+    graph = encoder.graph("medium", engine)
+    assert len(graph) == pytest.approx(len(encoder.graph("medium", Engine("int8"))), rel=0.02)
+    session = Session(graph)
+    exported = np.stack([session(encoder.preprocess(job.read(file))) for file in files])
+    assert relative_error(features(engine), exported) < 0.001
+
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("params", [{}, {"model__name": "simple_cnn"}, {"model__frozen": False}])
-def test_a_model_trained_on_cuda_ships_as_fp32_and_runs_on_a_cpu(tmp_path, shapes, params):
+def test_a_model_trained_on_cuda_ships_in_int8_and_runs_on_a_cpu(tmp_path, shapes, params):
     project = Project(tmp_path / "project", shapes, device="cuda", train__epochs=2, **params)
     project.set(model__precision="auto", model__features="auto")
     project.stages(*PREPARE, *FINISH)
     assert project.card["train"]["device"] == "cuda"
-    assert project.card["precision"] == ["fp32"]
+    assert project.card["precision"] == ["int8"]

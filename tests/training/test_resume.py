@@ -7,7 +7,6 @@ import pytest
 
 from tests.project import RESNET, WEIGHTS, Project
 
-STATE = "data/.resume/state.safetensors"
 TRAIN = (sys.executable, "-m", "stages.train")
 pytestmark = [
     pytest.mark.slow,
@@ -48,7 +47,7 @@ def test_dvc_repro_goes_on_after_kill_9(unbroken):
     assert "Resuming after epoch" in project.run(*repro)
     assert project.bytes(WEIGHTS) == weights
     assert [int(row["epoch"]) for row in project.table("reports/history.csv")] == list(range(1, 13))
-    assert not (project / STATE).parent.exists()
+    assert not (project / "data/.resume").exists()
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_other_params_data_code_or_hooks_and_a_damaged_checkpoint_start_again(
 ):
     train, validation = blobs([9, 9], 0, 3), blobs([4, 4], 1, 3)
     shutil.copy(ROOT / "params.yaml", tmp_path)
-    path = tmp_path / paths.RESUME / "state.safetensors"
+    path = tmp_path / paths.RESUME / "drawn/state.safetensors"
     fitter(train, epochs=1)(train, validation, root=tmp_path)
     state = path.read_bytes()
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.models.backbone import Backbone
 from scenepipe.models.weights import find_weights
-from scenepipe.training.augment import augmented, mixup
+from scenepipe.training.augment import augmented
 from tests.drawing import SHAPES, encoded, generator, shape, write, write_shapes
 from tests.project import DINO, FINISH, PREPARE, RESNET, ROOT, WEIGHTS, Project
 
@@ -127,11 +127,24 @@ def test_half_precision_training_works(project, monkeypatch):
 
 @given(st.sets(st.sampled_from(["flip", "crop", "colour"])), st.integers(0, 99))
 def test_each_augmentation_can_be_turned_off_and_is_drawn_for_each_image(parts, seed):
-    pixels = generator(seed).integers(0, 256, (16, 16, 3), np.uint8)
-    results = [augmented(pixels.copy(), parts, generator((seed, n))) for n in range(24)]
-    assert {(result.shape, result.dtype) for result in results} == {(pixels.shape, pixels.dtype)}
-    assert all(np.array_equal(result, pixels) for result in results) == (not parts)
-    assert (len({result.tobytes() for result in results}) > 1) == bool(parts)
+    image = torch.from_numpy(generator(seed).integers(0, 256, (16, 16, 3), np.uint8))
+    pixels, targets = image.expand(24, -1, -1, -1), torch.eye(24)
+    draws = torch.from_numpy(generator(seed).random((24, 8), np.float32))
+    results, same_targets = augmented(pixels, targets, parts, draws)
+    assert results.shape == pixels.shape
+    assert 0 <= results.min() <= results.max() <= 255
+    assert torch.equal(same_targets, targets)
+    assert torch.equal(results, pixels.float()) == (not parts)
+    assert (len(results.unique(dim=0)) > 1) == bool(parts)
+    alone, _ = augmented(pixels[5:6], targets[5:6], parts, draws[5:6])
+    torch.testing.assert_close(alone[0], results[5], atol=0.01, rtol=0)
+
+
+def test_a_crop_zooms_into_the_image_and_keeps_three_quarters_of_each_side():
+    ramp = torch.arange(100, dtype=torch.uint8).view(1, 1, 100, 1).expand(2, 100, 100, 3)
+    tightest = torch.tensor([[0.0] * 8, [0, 0, 0, 1, 1, 0, 0, 0]])
+    rows = augmented(ramp, torch.eye(2), ["crop"], tightest)[0][:, 0, [0, -1], 0]
+    assert rows.tolist() == [pytest.approx([0, 74], abs=0.5), pytest.approx([25, 99], abs=0.5)]
 
 
 def test_mixup_blends_images_and_targets_alike():
@@ -139,7 +152,7 @@ def test_mixup_blends_images_and_targets_alike():
     pixels = torch.tensor([0, 200], dtype=torch.uint8).view(2, 1, 1, 1).expand(2, 4, 4, 3)
     shares = []
     for _ in range(20):
-        blended, targets = mixup(pixels, torch.eye(2))
+        blended, targets = augmented(pixels, torch.eye(2), ["mixup"], torch.zeros(2, 8))
         torch.testing.assert_close(blended[:, 0, 0, 0], 200 * targets[:, 1])
         shares.append(targets[0, 0].item())
     assert any(0.05 < share < 0.95 for share in shares)

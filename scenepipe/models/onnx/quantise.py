@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from scenepipe.inference.session import Floats, Session
@@ -34,11 +35,34 @@ def quantise(graph: bytes) -> bytes:
         if node.output[0] in matrices and not _has_outliers(seen[node.input[0]]):
             nodes += _int8_product(node, matrices[node.output[0]], constants)
         elif _is_wide_convolution(node, constants):
-            nodes += _int8_convolution(node, constants)
+            nodes += _with_int8_weights(node, constants, 0)
         else:
             nodes.append(node)
     _rebuild(model.graph, "int8", nodes, constants)
     return model.SerializeToString()
+
+
+def quantise_weights(graph: bytes) -> bytes:
+    """As small a file, whose arithmetic stays in fp32, so that a GPU can give the same results."""
+    model = onnx.load_from_string(graph)
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    nodes: list[NodeProto] = []
+    for node in model.graph.node:
+        if _constant_factor(node, constants) is not None:
+            nodes += _with_int8_weights(node, constants, 0 if _is_transposed(node) else 1)
+        elif _is_wide_convolution(node, constants):
+            nodes += _with_int8_weights(node, constants, 0)
+        else:
+            nodes.append(node)
+    _rebuild(model.graph, "int8", nodes, constants)
+    return model.SerializeToString()
+
+
+def rounded(weights: Floats, axis: int = 0) -> tuple[NDArray[np.int8], Floats]:
+    """Whole numbers, and the step of each output channel, which lie along `axis`."""
+    others = tuple(each for each in range(weights.ndim) if each != axis)
+    steps = np.maximum(np.abs(weights).max(axis=others, keepdims=True), 1e-12) / np.float32(127)
+    return np.rint(weights / steps).astype(np.int8), steps
 
 
 def dequantise(graph: GraphProto) -> None:
@@ -94,7 +118,11 @@ def _constant_factor(node: NodeProto, constants: dict[str, TensorProto]) -> Floa
     if (settings.get("alpha", 1), settings.get("beta", 1), settings.get("transA", 0)) != (1, 1, 0):
         return None
     matrix = numpy_helper.to_array(weights)
-    return matrix.T if settings.get("transB") else matrix
+    return matrix.T if _is_transposed(node) else matrix
+
+
+def _is_transposed(product: NodeProto) -> bool:
+    return any(each.name == "transB" and each.i for each in product.attribute)
 
 
 def _activations(model: ModelProto, names: list[str]) -> dict[str, Floats]:
@@ -170,15 +198,15 @@ def _is_wide_convolution(node: NodeProto, constants: dict[str, TensorProto]) -> 
     return kernel is not None and kernel.dims[1] >= MIN_CHANNELS
 
 
-def _int8_convolution(node: NodeProto, constants: dict[str, TensorProto]) -> list[NodeProto]:
+def _with_int8_weights(
+    node: NodeProto, constants: dict[str, TensorProto], axis: int
+) -> list[NodeProto]:
     """Only the file shrinks: ONNX Runtime turns these weights back into fp32 as it loads them."""
-    kernel = numpy_helper.to_array(constants[node.input[1]])
-    largest = np.abs(kernel).max(axis=tuple(range(1, kernel.ndim)), keepdims=True)
-    sizes = np.maximum(largest, 1e-12) / np.float32(127)
+    numbers, sizes = rounded(numpy_helper.to_array(constants[node.input[1]]), axis)
     weights, steps, floats, restored = (
         f"{node.output[0]}/{name}" for name in ("weights", "steps", "floats", "kernel")
     )
-    constants[weights] = numpy_helper.from_array(np.rint(kernel / sizes).astype(np.int8), weights)
+    constants[weights] = numpy_helper.from_array(numbers, weights)
     constants[steps] = numpy_helper.from_array(sizes, steps)
     node.input[1] = restored
     return [

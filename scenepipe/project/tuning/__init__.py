@@ -1,0 +1,1 @@
+"""`scenepipe tune`: the best model that the time allows."""
