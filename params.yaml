@@ -32,7 +32,7 @@ model:                      # the backbone, and what it reads
   features: auto            # last, light, medium or wide: how many intermediate features to add
   image_size: auto          # 16 to 2048 pixels a side; auto is 112 or 224, by a linear probe
   resize: squash            # squash stretches, pad adds grey bars, crop keeps the centre
-  precision: auto           # int8 or fp32; auto is int8 if it costs no accuracy, and half on a GPU
+  precision: auto           # int8 or fp32; auto is int8 if it costs no accuracy
   mirror: false             # average frozen features with the mirror image's, at twice the time
 
 train:                      # the head on frozen features, or the whole network

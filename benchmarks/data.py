@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageChops, ImageOps
+from PIL import Image, ImageOps
 
 from scenepipe.core.parallel import parallel_map
 
@@ -138,15 +137,3 @@ class Data:
                 for number, view in enumerate(views(path))
             ),
         )
-
-    def twelve_megapixels(self, count: int) -> Path:
-        """Enlarged, with grain that brings the files to the size of a phone's."""
-        levels = np.random.default_rng(0).integers(0, 13, (3000, 4000), np.uint8)
-        grain = Image.fromarray(levels).convert("RGB")
-
-        def enlarged(path: Path) -> tuple[str, bytes]:
-            with Image.open(path) as image:
-                large = image.resize(grain.size, Image.Resampling.BILINEAR)
-            return self.name(path), jpeg(ImageChops.add(large, grain))
-
-        return self.made(f"large-{count}", lambda: parallel_map(enlarged, self.spread(count)))

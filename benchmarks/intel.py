@@ -9,10 +9,8 @@ from typing import Any
 from benchmarks.data import Data, jpeg, views
 from benchmarks.harness import REPOSITORY, Project, Result, Rows, peer, released_code
 from scenepipe.models.weights import find_weights
+from scenepipe.project.tuning.candidates import SMALL
 
-SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
-CONVNEXT = "convnext_tiny.fb_in22k"
-SHORT_NAMES = {SMALL: "DINOv2-S", BASE: "DINOv2-B", CONVNEXT: "ConvNeXt-T"}
 # What the automatic settings choose here.
 FIXED: dict[str, Any] = {"model__image_size": 112, "model__features": "last"}
 
@@ -67,7 +65,6 @@ def pipeline(data: Data) -> Rows:
     yield "unchanged", "A zip given to `dvc add`", _unchanged(project, data.everything())
     project.set(train__epochs=10)
     yield from _seeds(project, 5)
-    yield from _from_a_folder(data, against)
 
 
 def _seeds(project: Project, count: int) -> Rows:
@@ -76,17 +73,17 @@ def _seeds(project: Project, count: int) -> Rows:
     yield "seeds", "Mean", {key: mean(run[key] for run in runs) for key in ("accuracy", "ece")}
 
 
-def _from_a_folder(data: Data, against: Result) -> Rows:
+def from_a_folder(data: Data) -> Rows:
     folder = data.labelled(suffix="")
     project = Project(data.work / "folder", folder, **FIXED)
-    yield "intel", "Cold, with the size and features set", project.dvc("repro") | against
+    yield "folder", "Cold, with the size and features set", project.dvc("repro")
     yield "unchanged", "A folder of 17,034 photos", _unchanged(project, folder)
     extra = {folder / f"{data.name(path)}-new.jpg": path for path in data.spread(170)}
     try:
         for target, path in extra.items():
             target.write_bytes(jpeg(next(islice(views(path), 3, None))))
         seconds = project.dvc("repro")["seconds"]
-        yield "intel", "Then 1% more images", {"seconds": seconds} | against
+        yield "folder", "Then 1% more images", {"seconds": seconds}
     finally:
         for target in extra:
             target.unlink(missing_ok=True)
@@ -114,24 +111,6 @@ def rare_class(data: Data) -> Rows:
         yield "rare", rare, result
 
 
-def most_accurate(data: Data) -> Rows:
-    """Only the recipe that is best on validation is scored on test."""
-    source, cache = data.labelled(suffix=""), data.work / "folder/data/cache"
-    project = Project(data.work / "recipes", source, cache=cache, **FIXED)
-    found = {}
-    for names in ([BASE], [SMALL, CONVNEXT], [BASE, CONVNEXT], [SMALL, BASE, CONVNEXT]):
-        project.set(model__name=names)
-        title = " + ".join(SHORT_NAMES[name] for name in names)
-        found[title] = project.dvc("repro", "evaluate")
-        yield (
-            "recipes",
-            title,
-            {key: found[title][key] for key in ("validation", "validation_loss")},
-        )
-    best = min(found, key=lambda title: found[title]["validation_loss"])
-    yield "recipes", best, {"accuracy": found[best]["accuracy"]}
-
-
 def _shape(data: Data, title: str, source: Path, **params: Any) -> Rows:
     result = Project(data.work / "shape", source, **params).dvc("repro")
     stage = max(result["stages"], key=result["stages"].get)
@@ -149,4 +128,4 @@ def shapes(data: Data) -> Rows:
     yield from _shape(data, "1,000 classes of 10 images", data.thousand_classes())
 
 
-CASES = pipeline, rare_class, most_accurate, ten_times, shapes
+CASES = pipeline, from_a_folder, rare_class, ten_times, shapes

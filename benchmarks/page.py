@@ -62,15 +62,7 @@ TABLES: dict[str, Layout] = {
             ("Ratio", lambda result: f"{result['seconds'] / result['alone']:.2f}"),
         ],
     ),
-    "recipes": (
-        "recipes",
-        "Frozen backbones at 112 px",
-        [
-            ("Validation accuracy", cell("{validation:.2%}")),
-            ("Validation loss", cell("{validation_loss:.4f}")),
-            ACCURACY,
-        ],
-    ),
+    "folder": ("folder", "Work", [SECONDS]),
     "shapes": ("shapes", "Data", [CHOSEN, SECONDS, MEMORY, ("Largest stage", cell("{largest}"))]),
     "rare": (
         "rare",
@@ -92,15 +84,6 @@ TABLES: dict[str, Layout] = {
     ),
     "versions": ("versions", "Version", [("Joined to its original", cell("{found:.1%}"))]),
     "label_table": ("label_table", "The table gives", [SECONDS, MEMORY]),
-    "libraries": (
-        "libraries",
-        "Ours, and the library's",
-        [
-            ("Command", cell("`{command}`: {seconds:.2f} s")),
-            ("The library adds", cell("{added:.2f} s")),
-            ("Share", lambda result: f"{result['added'] / result['seconds']:.0%}"),
-        ],
-    ),
 }
 
 

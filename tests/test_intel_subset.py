@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.project import PREPARE, Project
+from tests.project import FINISH, PREPARE, Project
 
 SUBSET = os.environ.get("INTEL_SUBSET")
 DEFAULTS = {"model__image_size": "auto", "model__precision": "auto", "model__features": "auto"}
@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not SUBSET, reason="INTEL_SUB
 
 def test_accuracy(tmp_path):
     project = Project(tmp_path / "project", data__source=SUBSET, **DEFAULTS)
-    project.repro()
+    project.stages(*PREPARE, *FINISH)
     print(project.metrics["test"])
     assert project.metrics["test"]["images"] == 300
     assert project.metrics["test"]["accuracy"] >= 0.88

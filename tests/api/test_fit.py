@@ -21,7 +21,7 @@ import scenepipe
 from scenepipe import ScenepipeError
 from scenepipe.project.pipeline import STAGES
 from tests.drawing import SHAPES, blotches, encoded, shape, write
-from tests.project import DINO, MODEL, RESNET, ROOT, Project, files
+from tests.project import DINO, RESNET, ROOT, Project, files
 
 pytestmark = pytest.mark.slow
 
@@ -234,14 +234,13 @@ def test_evaluate_gives_the_commands_json_and_leaves_out_training_images(
 def test_the_anomaly_recipe_finds_what_is_unlike_the_good_images(frame, tmp_path):
     """The model was trained on other images, as in the recipe."""
     run = scenepipe.fit(frame, params=SMALL | {"model.name": DINO, "model.image_size": 56})
-    write(tmp_path / "embedder", MODEL, run.classifier.path.read_bytes())
     for number in range(120):
         image = blotches(number, (120, 90), 110, 150)
         write(tmp_path, f"{'good' if number < 100 else 'new'}/{number}.jpg", encoded(image))
     for number in range(10):
         write(tmp_path, f"new/defect{number}.jpg", encoded(shape("triangle", number)))
-    recipe = (ROOT / "docs/python.md").read_text().rpartition("```python\n")[2].partition("```")[0]
-    flagged = Project(tmp_path).run(sys.executable, "-c", recipe).splitlines()
+    recipe = ROOT / "examples/anomaly_detection.py", run.classifier.path, "good", "new"
+    flagged = Project(tmp_path).run(sys.executable, *recipe).splitlines()
     assert sum("defect" in line for line in flagged) == 10
     assert len(flagged) <= 14
 

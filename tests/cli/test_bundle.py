@@ -92,7 +92,8 @@ def test_every_other_command_says_what_to_install(small, tmp_path):
     others = get_command(app).commands.items()
     for name, command in others:
         if name not in ("predict", "explain", "serve", "bundle"):
-            needed = ["x" for parameter in command.params if parameter.required]
+            required = (each.opts[0] for each in command.params if each.required)
+            needed = [f"{word}=1" if word.startswith("-") else "x" for word in required]
             assert "pip install" in small(name, *needed, fails=True), name
     assert not os.listdir(tmp_path)
 

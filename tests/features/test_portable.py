@@ -89,7 +89,7 @@ def test_it_is_plain_fp32_and_answers_like_the_original(folder_of, kind):
 
 
 def test_the_documented_small_recipe_is_small(folder_of):
-    manual = (ROOT / "docs/runtimes.md").read_text("utf-8")
+    manual = (ROOT / "docs/training.md").read_text("utf-8")
     assert all(f"-S {name.replace('__', '.')}={value}" in manual for name, value in SMALL.items())
     assert (folder_of("small") / "model.onnx").stat().st_size < 5e6
 
@@ -132,8 +132,8 @@ def test_opencv_does_not_take_a_gate_for_an_activation(tmp_path, runtime):
 
 @needs_runtimes
 def test_the_documented_scripts_classify_images(folder_of, tmp_path):
-    folder, manual = folder_of("ensemble"), (ROOT / "docs/runtimes.md").read_text("utf-8")
-    opencv, openvino, html = re.findall(r"(?s)```(?:python|html)\n(.*?)```", manual)
+    folder, scripts = folder_of("ensemble"), ("in_opencv.py", "in_openvino.py", "in_browser.html")
+    opencv, openvino, html = ((ROOT / "examples" / name).read_text("utf-8") for name in scripts)
     files = {name: (folder / name).read_bytes() for name in ("model.json", "model-portable.onnx")}
     with web_page(files | {"index.html": html.encode()}) as page:
         page.wait_for_selector("input:enabled")

@@ -60,7 +60,7 @@ def ready(prepared):
         ("featurize", {"device": "tpu"}, "'auto', 'cpu', 'cuda' or 'mps'"),
         ("featurize", {"model__name": "resnet18.a1_in1"}, "Did you mean resnet18.a1_in1k"),
         ("featurize", {"model__name": "simple_cnn", "model__frozen": True}, "no weights to freeze"),
-        ("featurize", {"model__name": ["a", "b"], "model__frozen": False}, "joins frozen"),
+        ("featurize", {"model__name": ["a", "simple_cnn"]}, "joins pretrained"),
         ("featurize", {"model__weights": "params.yaml.pt"}, "does not exist"),
         ("featurize", {"model__weights": "corrections.csv"}, "not a .safetensors file"),
         ("featurize", {"model__weights": "stages"}, "has no weights for"),

@@ -12,7 +12,8 @@ from fastapi import FastAPI
 from scenepipe.core.parallel import cores
 from scenepipe.serve.limits import MB, Limits
 from scenepipe.serve.service import Service
-from scenepipe.web import app, server as web_server
+from scenepipe.web import app
+from scenepipe.web import server as web_server
 from tests.images.test_memory import png_claiming
 from tests.serve.helpers import DISC, MODEL, answer_on, begin, connect, serving, until
 

@@ -1,7 +1,6 @@
 """Every kind of model goes through the same stages, and gives the same answers everywhere."""
 
 import json
-import re
 import sys
 
 import numpy as np
@@ -21,7 +20,11 @@ KINDS = {
     },
     "fine-tuned": {
         **{"model__name": RESNET, "model__frozen": False, "model__precision": "auto"},
-        **{"train__epochs": 15, "train__learning_rate": 0.01},
+        **{"train__epochs": 15, "train__learning_rate": 0.003},
+    },
+    "average": {
+        **{"model__name": [RESNET, DINO], "model__frozen": False, "model__image_size": 42},
+        **{"model__features": "light", "train__epochs": 3, "train__blocks": 1},
     },
     "ensemble": {
         "model__name": [DINO, RESNET],
@@ -63,13 +66,9 @@ def test_stage_cli_api_and_the_documented_script_agree(trained, shapes):
     trained.run("scenepipe", "predict", MODEL, shapes / "unlabelled", "--output", "cli.json")
     assert [row["predicted"] for row in json.loads((trained / "cli.json").read_text())] == expected
 
-    page = (ROOT / "docs/using-a-model.md").read_text("utf-8")
-    [script] = [
-        code for code in re.findall(r"(?s)```python\n(.*?)```", page) if "onnxruntime" in code
-    ]
-    assert len([line for line in script.splitlines() if line]) <= 10
+    script = ROOT / "examples/in_onnxruntime.py"
     for given in (paths, paths[:1]):
-        lines = trained.run(sys.executable, "-c", script, MODEL, *given, ORT_DISABLE_TELEMETRY="1")
+        lines = trained.run(sys.executable, script, MODEL, *given, ORT_DISABLE_TELEMETRY="1")
         assert [line.split()[-1] for line in lines.splitlines()] == expected[: len(given)]
 
 

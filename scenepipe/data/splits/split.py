@@ -47,7 +47,7 @@ LABEL_MORE = "`scenepipe review` lets you label images by looking at them."
 ONE_CLASS_ADVICE = (
     f"A classifier needs at least two, such as a folder of each. {LABEL_MORE}\n"
     "If you have only good examples and want to find the odd ones, that is anomaly detection: "
-    'see the recipe for `embed()` under "Anomaly detection" on the manual\'s Python page.'
+    'see the recipe for `embed()` under "Anomaly detection" on the manual\'s Customise page.'
 )
 
 

@@ -31,7 +31,8 @@ class OutOfTime(Exception):
 
 
 class Runner(Protocol):
-    root: Path
+    @property
+    def root(self) -> Path: ...
 
     def prepare(self, deadline: float) -> None:
         """Run the stages up to the split."""
