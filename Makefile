@@ -1,5 +1,7 @@
 # Sets up .venv and calls DVC. The pipeline itself is in dvc.yaml.
-PYTHON ?= python3
+# The newest for which every library has a build.
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 VENV ?= .venv
 INTEL_URL ?= https://www.kaggle.com/api/v1/datasets/download/puneet6060/intel-image-classification
 INTEL_ZIP := data/01_raw/intel.zip
@@ -7,7 +9,7 @@ INTEL_COPY := data/01_raw/intel-versioned.zip
 
 # Found before .venv goes on PATH, where a broken one would hide the Python that can replace it.
 BASE_PYTHON := $(shell command -v $(PYTHON))
-NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+IS_VERSION := -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))'
 
 # DVC runs each stage with the `python` on PATH.
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -42,15 +44,15 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports --no-cache
 
 # Packages go missing when the system's Python moves to a new version, and pip is one of them.
-RUNS := $(shell $(BIN)/python $(NEW_ENOUGH) 2>/dev/null && echo yes)
+RUNS := $(shell $(BIN)/python $(IS_VERSION) 2>/dev/null && echo yes)
 HAS_PIP := $(if $(RUNS),$(shell $(BIN)/python -c 'import pip' 2>/dev/null && echo yes))
 
 $(VENV)/.installed: requirements.txt pyproject.toml $(if $(HAS_PIP),,unusable)
 ifndef RUNS
-	@"$(BASE_PYTHON)" $(NEW_ENOUGH) 2>/dev/null || { \
-	  echo "scenepipe needs Python 3.11 or newer, and $(PYTHON) is" \
+	@"$(BASE_PYTHON)" $(IS_VERSION) 2>/dev/null || { \
+	  echo "scenepipe needs Python $(VERSION), and $(PYTHON) is" \
 	    "$$("$(BASE_PYTHON)" --version 2>&1 | grep '^Python' || echo 'not installed')." \
-	    "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.11" >&2; exit 1; }
+	    "Name another, as in: make $(MAKECMDGOALS) PYTHON=/path/to/python" >&2; exit 1; }
 	"$(BASE_PYTHON)" -m venv $(if $(wildcard $(VENV)/pyvenv.cfg),--clear) $(VENV)
 else ifndef HAS_PIP
 	$(BIN)/python -m ensurepip --default-pip

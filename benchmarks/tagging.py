@@ -53,7 +53,7 @@ def thousand_labels(data: Data) -> Rows:
             labels = chance.choice(LABELS, chance.integers(1, 5), False, shares / shares.sum())
             image = Image.fromarray(chance.integers(0, 256, (8, 8, 3), np.uint8))
             image = image.resize((2 * TILE, 2 * TILE))
-            for label, place in zip(labels, chance.permutation(4), strict=False):
+            for label, place in zip(labels, chance.permutation(4).tolist(), strict=False):
                 x, y = map(int, chance.integers(0, 17, 2))
                 tile = photos[label].crop((x, y, x + TILE, y + TILE))
                 image.paste(tile, (place % 2 * TILE, place // 2 * TILE))

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdo
 from dataclasses import dataclass, field, fields
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 from scenepipe.core import paths
 from scenepipe.core.errors import ScenepipeError, printable, some, system_errors_explained
@@ -22,8 +22,8 @@ from scenepipe.inference.classifier import Classifier
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = "PathLike | DataFrame"
+type PathLike = str | os.PathLike[str]
+type Data = "PathLike | DataFrame"
 SHOWN_SCORES = ("accuracy", "f1_macro", "f1_micro", "roc_auc", "ece", "images")
 
 
@@ -33,7 +33,7 @@ class Run:
 
     metrics: dict[str, Any] = field(repr=False)  # As in reports/metrics.json.
     classifier: Classifier = field(repr=False)
-    predictions: "DataFrame" = field(repr=False)  # Each by a model not fitted to its image.
+    predictions: DataFrame = field(repr=False)  # Each by a model not fitted to its image.
     report: Path
     _matrix: bytes = field(repr=False)  # A PNG.
 
@@ -48,7 +48,7 @@ class Run:
             (root / paths.FIGURES / "confusion_matrix.png").read_bytes(),
         )
 
-    def _scores(self) -> "DataFrame":
+    def _scores(self) -> DataFrame:
         from pandas import DataFrame
 
         rows = {
@@ -138,7 +138,7 @@ def evaluate(
         return scores
 
 
-def _source(data: Data) -> "Path | DataFrame":
+def _source(data: Data) -> Path | DataFrame:
     if isinstance(data, str | os.PathLike):
         return Path(data).expanduser().resolve()
     from pandas import DataFrame
@@ -152,7 +152,7 @@ def _source(data: Data) -> "Path | DataFrame":
 
 def _predictions(
     root: Path, multi_label: bool, frame_paths: Mapping[str, Any], source: Path
-) -> "DataFrame":
+) -> DataFrame:
     from pandas import DataFrame
 
     def cell(labels: Labels | None) -> list[str] | str | None:

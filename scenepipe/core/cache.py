@@ -14,14 +14,13 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from scenepipe.core.params import Section, load_params
 from scenepipe.core.paths import cache_folder, original_root
 
-T = TypeVar("T")
 PATIENCE = 3  # Seconds to wait for another run, which needs under one to write 100 MB.
 # Values lie apart from their entries, so that renewing an entry rewrites no large value.
 SCHEMA = """
@@ -71,7 +70,7 @@ class Cache:
         self._locked = False
         self._warned = False
 
-    def fetch(
+    def fetch[T](
         self,
         recipe: object,
         items: Sequence[T],
@@ -97,7 +96,7 @@ class Cache:
     def fetch_one(self, recipe: object, compute: Callable[[], bytes]) -> bytes:
         return self.fetch(recipe, [""], str, lambda _: [compute()])[0]
 
-    def _attempt(self, work: Callable[["_Entries"], T], writing: bool = False) -> T | None:
+    def _attempt[T](self, work: Callable[[_Entries], T], writing: bool = False) -> T | None:
         """One transaction. The file is opened anew, so that it can be deleted at any moment."""
         if not self._project.limit:
             return None
@@ -105,7 +104,7 @@ class Cache:
             self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             # Once a wait has been in vain, nothing waits until the lock is seen to be gone.
             timeout = 0 if self._locked else PATIENCE
-            with closing(sqlite3.connect(self.path, timeout)) as database, database:
+            with closing(sqlite3.connect(self.path, timeout=timeout)) as database, database:
                 # Checksums catch what a power cut damages, so no write waits for the disk.
                 database.execute("PRAGMA synchronous = OFF")
                 if not database.execute("PRAGMA user_version").fetchone()[0]:

@@ -62,12 +62,7 @@ def read_json(path: Path) -> Any:
 
 
 def write_rows(file: IO[str], rows: Iterable[Iterable[object]]) -> None:
-    plain = csv.writer(file, lineterminator="\n")
-    # Before Python 3.13 a carriage return is quoted only if it is in the line terminator.
-    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    for row in rows:
-        cells = [str(cell) for cell in row]
-        (quoted if "\r" in "".join(cells) else plain).writerow(cells)
+    csv.writer(file, lineterminator="\n").writerows(map(str, row) for row in rows)
 
 
 if sys.platform != "win32":

@@ -8,11 +8,9 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from scenepipe.core.records import ImageRecord
 
-P = TypeVar("P", bound=ImageRecord)
 NO_KEY = ("", None)
 
 
@@ -21,7 +19,7 @@ def group_ids(images: Sequence[ImageRecord]) -> list[int]:
     return linked_ids([(image.copy_id, image.family, image.group) for image in images])
 
 
-def grouped(images: Sequence[P]) -> list[list[P]]:
+def grouped[P: ImageRecord](images: Sequence[P]) -> list[list[P]]:
     """The members of each group."""
     members = defaultdict(list)
     for image, group in zip(images, group_ids(images), strict=True):
@@ -45,7 +43,7 @@ def standard_error(values: Sequence[float], images: Sequence[ImageRecord]) -> fl
     return math.hypot(*sums.values()) * math.sqrt(len(sums) / (len(sums) - 1)) / len(values)
 
 
-def with_group_keys(images: Sequence[P]) -> list[P]:
+def with_group_keys[P: ImageRecord](images: Sequence[P]) -> list[P]:
     """Each `group` becomes its members' lowest content hash, which names no patient.
 
     `group_ids` then gives the same groups for any subset, even without an image that links two.
@@ -79,7 +77,7 @@ def linked_ids(keys: Sequence[Iterable[object]]) -> list[int]:
     return cluster_ids(len(keys), links)
 
 
-def distinct(images: Iterable[P]) -> list[P]:
+def distinct[P: ImageRecord](images: Iterable[P]) -> list[P]:
     """One image from each set of duplicates. Content decides which, so names play no part."""
     kept: dict[str, P] = {}
     for image in images:

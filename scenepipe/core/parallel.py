@@ -8,14 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import chain, islice
 from operator import length_hint
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import cpu_count
 from tqdm import tqdm
-
-T = TypeVar("T")
-P = TypeVar("P")
-R = TypeVar("R")
 
 
 @cache
@@ -27,13 +23,15 @@ def cores() -> int:
     return min(share, int(asked) or share) if asked.isdecimal() else share
 
 
-def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def chunks[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
 
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int = 0) -> Iterator[R]:
+def parallel_map[T, R](
+    function: Callable[[T], R], items: Iterable[T], ahead: int = 0
+) -> Iterator[R]:
     """Map in order, on threads: Pillow and ONNX Runtime release the GIL.
 
     At most `ahead` results wait for the caller, so memory stays flat.
@@ -51,7 +49,7 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T], ahead: int = 0)
         pool.shutdown(cancel_futures=True)
 
 
-def two_step_map(
+def two_step_map[T, P, R](
     prepare: Callable[[T], P], finish: Callable[[P], R], items: Iterable[T]
 ) -> Iterator[R]:
     """`finish(prepare(item))` in order, where a thread prepares a few items and then finishes them.
@@ -67,7 +65,7 @@ def two_step_map(
     return chain.from_iterable(parallel_map(run, chunks(items, size)))
 
 
-def progress(label: str, total: int, leave: bool = True, delay: float = 0) -> "tqdm[Any]":
+def progress(label: str, total: int, leave: bool = True, delay: float = 0) -> tqdm[Any]:
     """A bar with the time left, on stderr. Logs get it every few seconds, and from one rank."""
     return tqdm(
         desc=label,

@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.core.paths import PARAMS
 
-T = TypeVar("T", bound=BaseModel)
 SECTIONS = ("device", "data", "split", "model", "train", "cross_validate", "distributed", "cache")
 
 
@@ -35,13 +34,13 @@ def parse_yaml(text: bytes, name: str) -> Any:
         raise ScenepipeError(f"{name} is not valid YAML: {error}") from None
 
 
-def load_params(root: Path, section: str, kind: type[T]) -> T:
+def load_params[T: BaseModel](root: Path, section: str, kind: type[T]) -> T:
     if not (root / PARAMS).exists():
         raise ScenepipeError("Run this in a project's folder, beside its params.yaml.")
     return parse_section(read_yaml(root / PARAMS), section, kind)
 
 
-def parse_section(params: Any, section: str, kind: type[T]) -> T:
+def parse_section[T: BaseModel](params: Any, section: str, kind: type[T]) -> T:
     """Other sections may belong to the user's own stages, so only this one is checked."""
     if not isinstance(params, dict):
         raise ScenepipeError(f"params.yaml must hold the sections {', '.join(SECTIONS)}.")

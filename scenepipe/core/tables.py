@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from types import UnionType
-from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
+from typing import IO, TYPE_CHECKING, Any, get_args, get_origin
 
 from scenepipe.core.files import TEXT, read_json, replacing, write_json, write_rows
 from scenepipe.core.records import NO_LABELS, Labels, one_label
@@ -19,7 +19,6 @@ from scenepipe.core.sheets import BYTE_ORDER_MARK, unescape, write_marked
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-R = TypeVar("R", bound="DataclassInstance")
 # For the records that have these fields.
 FIELD_OF_COLUMN = {
     **dict.fromkeys(["class_name", "actual", "given"], "labels"),
@@ -29,7 +28,7 @@ EMPTY_LIST = "[]"
 
 
 @dataclass(frozen=True)
-class Table(Generic[R]):
+class Table[R: DataclassInstance]:
     """A CSV file with a record in each row. A field without a column takes its default."""
 
     path: Path
@@ -85,7 +84,7 @@ class Table(Generic[R]):
 
 
 @dataclass(frozen=True)
-class Document(Generic[R]):
+class Document[R: DataclassInstance]:
     """A JSON file that holds one record."""
 
     path: Path
@@ -147,7 +146,7 @@ _defused = partial(re.compile(f"([<{{]){_BEFORE_DANGER}", re.I).sub, rf"\1{JOINE
 _restored = partial(re.compile(f"([<{{]){JOINER}{_BEFORE_DANGER}", re.I).sub, r"\1")
 
 
-class PlottedTable(Table[R]):
+class PlottedTable[R: DataclassInstance](Table[R]):
     """A table that `dvc plots` copies, unescaped, into a script that no text may end."""
 
     def write(self, root: Path, records: Iterable[R], **derived: Callable[[R], object]) -> None:

@@ -75,15 +75,15 @@ class Dataset:
         digest.update(self.first(8).tobytes())
         return digest.hexdigest()
 
-    def subset(self, indices: Indices) -> "Dataset":
+    def subset(self, indices: Indices) -> Dataset:
         images = [self.images[index] for index in indices]
         return Dataset(self.description, images, lambda chosen: self.take(indices[chosen]))
 
-    def holding(self, files: Iterable[File]) -> "Dataset":
+    def holding(self, files: Iterable[File]) -> Dataset:
         position = {image.file_path: index for index, image in enumerate(self.images)}
         return self.subset(np.array([position[file.file_path] for file in files], np.int64))
 
-    def joined(self, other: "Dataset") -> "Dataset":
+    def joined(self, other: Dataset) -> Dataset:
         def take(indices: Indices) -> NDArray[Any]:
             ours = indices < len(self)
             if ours.all():
@@ -95,7 +95,7 @@ class Dataset:
 
         return Dataset(self.description, self.images + other.images, take)
 
-    def in_memory(self, processes: int = 1) -> "Dataset":
+    def in_memory(self, processes: int = 1) -> Dataset:
         """Decodes every image once, if each of this many processes has room for the pixels."""
         shape = len(self), self.description.image_size, self.description.image_size, 3
         room = min(MAX_KEPT_BYTES, MAX_KEPT_SHARE * psutil.virtual_memory().available / processes)

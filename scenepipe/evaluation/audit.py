@@ -107,7 +107,8 @@ def _probability_wrong(task: Task, logits: Floats, targets: Targets) -> Floats:
         return [np.log(mixture).sum(dtype=float) for mixture in mixtures]
 
     log_prior = np.log(NOISE_RATES) - NOISE_RATES / USUAL_NOISE_RATE  # Exponential, on a log grid.
-    log_posterior = np.array([log_likelihoods(of_given(gain, some)) for gain in GAINS]) + log_prior
+    by_gain = [log_likelihoods(of_given(gain, some)) for gain in GAINS.tolist()]
+    log_posterior = np.array(by_gain) + log_prior
     posterior = np.exp(log_posterior - log_posterior.max())
     posterior /= posterior.sum()
     gain, rate = float(posterior.sum(axis=1) @ GAINS), float(posterior.sum(axis=0) @ NOISE_RATES)

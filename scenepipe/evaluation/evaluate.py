@@ -76,7 +76,7 @@ def _folded(root: Path, split: list[Assignment]) -> list[Folded]:
 def _stored_outcomes(files: Sequence[File], path: Path) -> list[tuple[File, Outcome]]:
     stored = load(path.read_bytes())
     arrays = [stored[name] for name in Outcome._fields if name in stored]
-    answers = zip(files, map(Outcome, *arrays), strict=True)
+    answers = zip(files, map(Outcome, *arrays, strict=True), strict=True)
     return sorted(answers, key=lambda answer: answer[0].file_path)
 
 

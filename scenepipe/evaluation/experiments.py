@@ -47,7 +47,7 @@ class Experiments:
         try:
             root = next(roots)
             self._repo = Repo(str(root))
-        except (StopIteration, NotDvcRepoError):
+        except StopIteration, NotDvcRepoError:
             raise ScenepipeError("Run `scenepipe compare` inside a scenepipe project.") from None
         self._inside = root.relative_to(self._repo.root_dir)
 

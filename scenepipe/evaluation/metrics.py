@@ -60,7 +60,7 @@ def _f1(counts: Counts) -> NDArray[np.float64]:
 
 
 def f1_micro(counts: Counts) -> float:
-    return float(2 * counts.found.sum() / max(counts.support.sum() + counts.called.sum(), 1))
+    return float(2 * counts.found.sum() / max(int(counts.support.sum() + counts.called.sum()), 1))
 
 
 def f1_weighted(counts: Counts) -> float:

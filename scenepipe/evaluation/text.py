@@ -170,4 +170,7 @@ def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
     """A table whose first column is text, and whose others are figures."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in cells]
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=True)])
+        for name, *rest in cells
+    ]

@@ -79,10 +79,10 @@ class Engine:
 
 @dataclass
 class Encoder:
-    weights: "Weights"
+    weights: Weights
     preprocess: Preprocessing
     mirror: bool
-    job: "Job"
+    job: Job
     _graphs: dict[tuple[str, str, bool], bytes] = field(default_factory=dict)
     _sessions: dict[tuple[str, str], Session] = field(default_factory=dict)
 
@@ -94,13 +94,13 @@ class Encoder:
         return *settings, code_version(__name__, *LIBRARIES), instructions
 
     @cached_property
-    def _backbone(self) -> "Backbone":
+    def _backbone(self) -> Backbone:
         from scenepipe.models.backbone import Backbone  # timm takes seconds to import.
 
         return Backbone(self.weights, self.preprocess.image_size, self.mirror).frozen()
 
     @cached_property
-    def _rounded_backbone(self) -> "Backbone":
+    def _rounded_backbone(self) -> Backbone:
         """With the weights that `quantise_weights` stores."""
         backbone = copy.deepcopy(self._backbone.cpu())
         for layer in backbone.modules():

@@ -21,7 +21,7 @@ class Encoded:
     widths: list[int]  # Of the parts.
     last_layers: list[int]  # The parts that are a backbone's last layer.
 
-    def last_layer(self) -> "Encoded":
+    def last_layer(self) -> Encoded:
         parts = np.split(self.features, np.cumsum(self.widths)[:-1], axis=1)
         kept = [parts[position] for position in self.last_layers]
         widths = [part.shape[1] for part in kept]
@@ -45,7 +45,7 @@ class ProbeResult:
     def loss(self) -> float:
         return float(-np.log(np.maximum(self.scores, 1e-6)).mean())
 
-    def gain_over(self, other: "ProbeResult") -> tuple[float, float]:
+    def gain_over(self, other: ProbeResult) -> tuple[float, float]:
         """On the same images: the gain in score, and its standard error."""
         gains = self.scores - other.scores
         return float(gains.mean()), standard_error(gains.tolist(), self.images)

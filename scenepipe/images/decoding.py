@@ -4,7 +4,7 @@ import re
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from scenepipe.images.intensity import Decoding
 from scenepipe.images.memory import Reservation, too_many_pixels
 from scenepipe.images.viewing import Stored, Values, Viewed, view
 
-T = TypeVar("T")
 Pixels = NDArray[np.uint8]
 Decodable = bytes | Image.Image | NDArray[Any]  # A file, or a caller's image or array.
 EXTENSION = re.compile(
@@ -56,7 +55,7 @@ def is_large(image: Image.Image) -> bool:
     return image.width * image.height > LARGE
 
 
-def with_decoded(
+def with_decoded[T](
     image: Decodable,
     size: int,
     decoding: Decoding,

@@ -1,14 +1,11 @@
 """A folder or a zip of files, read in place. Nothing is ever extracted or changed."""
 
 import hashlib
-import io
 import os
 import posixpath
 import stat
 import struct
-import threading
 import uuid
-import weakref
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
@@ -142,37 +139,12 @@ class Folder(Source):
         return [path for path in self.files if os.path.isdir(os.path.join(self.location, path))]
 
 
-class _SharedFile(io.BufferedReader):
-    """A file in which a relative seek starts from where the same thread left off.
-
-    ZipFile locks each seek and read, but on Python 3.12.1 and 3.13.0 it skips an entry's extra
-    field from wherever any thread left the file. Locking whole entries would inflate on one core.
-    """
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(io.FileIO(path))
-        self._thread = threading.local()
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        data = super().read(size)
-        self._thread.position += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        if whence == os.SEEK_CUR:
-            offset, whence = self._thread.position + offset, os.SEEK_SET
-        position = self._thread.position = super().seek(offset, whence)
-        return position
-
-
 class Archive(Source):
     def __init__(self, location: Path, zip_encoding: str | None = None) -> None:
         super().__init__(location, zip_encoding)
-        file = _SharedFile(location)
-        weakref.finalize(self, file.close)
         try:
-            self._zip = zipfile.ZipFile(file)
-        except (zipfile.BadZipFile, NotImplementedError, ValueError):
+            self._zip = zipfile.ZipFile(location)
+        except zipfile.BadZipFile, NotImplementedError, ValueError:
             raise ScenepipeError(
                 f"{location} is neither a folder nor a whole zip. If it is a download, fetch it "
                 "again; if it is another kind of archive, unpack it and give the folder."

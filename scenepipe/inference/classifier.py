@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Sized
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar, overload
+from typing import IO, Any, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,6 @@ from scenepipe.inference.card import Card, check_model
 from scenepipe.inference.prediction import Prediction
 from scenepipe.inference.session import Floats, Outcome, Session
 
-R = TypeVar("R")
 ImageInput = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | NDArray[Any]
 _REWINDING = threading.Lock()
 
@@ -81,7 +80,7 @@ class Classifier:
             np.asarray(found) if len(found) else np.empty((0, self._session.last_width), np.float32)
         )
 
-    def _for_each(self, run: Callable[[Pixels, str | None], R], images: Any) -> R | list[R]:
+    def _for_each[R](self, run: Callable[[Pixels, str | None], R], images: Any) -> R | list[R]:
         images = _unpacked(images)
         if _is_single(images):
             return run(*self._prepare(images))

@@ -83,5 +83,5 @@ class Session:
         probabilities = outputs["probabilities"]
         if "decision" in outputs:
             unfamiliar = outputs["unfamiliar"][:, 0].tolist()
-            return list(map(Outcome, probabilities, outputs["decision"], unfamiliar))
+            return list(map(Outcome, probabilities, outputs["decision"], unfamiliar, strict=True))
         return [Outcome(row, np.arange(len(row)) == row.argmax()) for row in probabilities]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Backbone(nn.Module):
-    def __init__(self, weights: "Weights", image_size: int, mirror: bool = False) -> None:
+    def __init__(self, weights: Weights, image_size: int, mirror: bool = False) -> None:
         super().__init__()
         self.mirror, self.dinov2 = mirror, "_dinov2" in weights.name
         # A transformer ignores what does not fill a patch, so its input is stretched to fit.

@@ -98,8 +98,7 @@ def head_dtype(device: str) -> torch.dtype:
 
 
 def _cpu_has_bf16() -> bool:
-    can_tell = hasattr(torch.cpu, "get_capabilities")  # Older torch cannot.
-    return can_tell and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def training_dtype(device: str, image_size: int, precision: str) -> torch.dtype:

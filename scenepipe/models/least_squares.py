@@ -34,7 +34,7 @@ class Weighting:
     shares: Tensor  # Of each part of the features, summing to 1.
     penalty: float
 
-    def evened(self, fraction: float) -> "Weighting":
+    def evened(self, fraction: float) -> Weighting:
         """Moved this fraction of the way to equal shares."""
         return Weighting((1 - fraction) * self.shares + fraction / len(self.shares), self.penalty)
 
@@ -211,7 +211,7 @@ def _equal_groups(groups: Indices) -> Iterator[Indices]:
     """Batches of row numbers as [groups, size], so that one call serves many small groups."""
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)[groups[order]]
-    for size in np.unique(sizes):
+    for size in np.unique(sizes).tolist():
         yield from batches_of(order[sizes == size].reshape(-1, size), max(1, ROWS_AT_ONCE // size))
 
 

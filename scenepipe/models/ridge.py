@@ -36,7 +36,7 @@ class Ridge:
     def scores(self, features: Floats) -> Floats:
         return (features - self.mean) @ self.weights + self.bias
 
-    def calibrated(self, calibration: Calibration) -> "Ridge":
+    def calibrated(self, calibration: Calibration) -> Ridge:
         """The same classifier, with logits for scores."""
         weights = self.weights / calibration.temperatures
         return Ridge(calibration(self.out_of_fold), self.mean, weights, calibration(self.bias))
@@ -45,7 +45,7 @@ class Ridge:
         return save(vars(self))
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Ridge":
+    def from_bytes(cls, data: bytes) -> Ridge:
         return cls(**load(data))
 
 

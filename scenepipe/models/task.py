@@ -54,11 +54,11 @@ class Task(ABC):
         return targets
 
     @abstractmethod
-    def loss(self, logits: "Tensor", targets: "Tensor", smoothing: float = 0) -> "Tensor":
+    def loss(self, logits: Tensor, targets: Tensor, smoothing: float = 0) -> Tensor:
         """Summed over the images. Targets may be mixtures."""
 
     @abstractmethod
-    def correct(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+    def correct(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Whether each image's answer is correct."""
 
     @abstractmethod
@@ -95,7 +95,7 @@ class Task(ABC):
         """From 0 to 1: how well each image's probabilities fit its own labels."""
 
     @abstractmethod
-    def outputs(self, logits: "Tensor", adjustment: "Tensor") -> tuple["Tensor", "Tensor"]:
+    def outputs(self, logits: Tensor, adjustment: Tensor) -> tuple[Tensor, Tensor]:
         """The probabilities and the decision, as they are traced into the model's file."""
 
     @abstractmethod
@@ -106,12 +106,12 @@ class Task(ABC):
 class SingleLabel(Task):
     name, exclusive = TaskName.SINGLE, True
 
-    def loss(self, logits: "Tensor", targets: "Tensor", smoothing: float = 0) -> "Tensor":
+    def loss(self, logits: Tensor, targets: Tensor, smoothing: float = 0) -> Tensor:
         from torch.nn.functional import cross_entropy  # Scoring needs a task, but no torch.
 
         return cross_entropy(logits, targets, reduction="sum", label_smoothing=smoothing)
 
-    def correct(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+    def correct(self, logits: Tensor, targets: Tensor) -> Tensor:
         return logits.argmax(1) == targets.argmax(1)
 
     def prior(self, training: Targets) -> Floats:
@@ -148,7 +148,7 @@ class SingleLabel(Task):
     def chances(self, probabilities: Floats, targets: Targets) -> Floats:
         return probabilities[targets]
 
-    def outputs(self, logits: "Tensor", adjustment: "Tensor") -> tuple["Tensor", "Tensor"]:
+    def outputs(self, logits: Tensor, adjustment: Tensor) -> tuple[Tensor, Tensor]:
         columns = logits.new_tensor(range(len(self.classes))).long()
         return logits.softmax(1), columns == (logits + adjustment).argmax(1, keepdim=True)
 
@@ -162,13 +162,13 @@ class MultiLabel(Task):
 
     name, exclusive = TaskName.MULTI, False
 
-    def loss(self, logits: "Tensor", targets: "Tensor", smoothing: float = 0) -> "Tensor":
+    def loss(self, logits: Tensor, targets: Tensor, smoothing: float = 0) -> Tensor:
         from torch.nn.functional import binary_cross_entropy_with_logits
 
         soft = (1 - smoothing) * targets + smoothing / 2
         return binary_cross_entropy_with_logits(logits, soft, reduction="sum")
 
-    def correct(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+    def correct(self, logits: Tensor, targets: Tensor) -> Tensor:
         return ((logits > 0) == (targets > 0.5)).all(1)
 
     def prior(self, training: Targets) -> Floats:
@@ -201,7 +201,7 @@ class MultiLabel(Task):
         both = (probabilities * targets).sum(axis=1) + none
         return both / (np.maximum(probabilities, targets).sum(axis=1) + none)
 
-    def outputs(self, logits: "Tensor", adjustment: "Tensor") -> tuple["Tensor", "Tensor"]:
+    def outputs(self, logits: Tensor, adjustment: Tensor) -> tuple[Tensor, Tensor]:
         return logits.sigmoid(), logits + adjustment >= 0
 
     def doubts(self, probabilities: Floats, targets: Targets) -> tuple[Targets, Floats]:

@@ -58,7 +58,7 @@ build-backend = "hatchling.build"
 name = "scenepipe"
 version = "{version}+small"
 description = "Runs a scenepipe model, without torch or DVC."
-requires-python = ">=3.11"
+requires-python = ">=3.14"
 dependencies = {dependencies}
 
 [project.optional-dependencies]
@@ -74,7 +74,7 @@ ignore-vcs = true
 README = """\
 # A scenepipe model
 
-In a new Python environment, from this folder:
+In a new environment of Python 3.14, from this folder:
 
 ```sh
 pip install .               # or '.[video]', which adds OpenCV for videos
@@ -175,7 +175,7 @@ def _read_checksums(folder: Path) -> dict[str, str]:
         return {}
     try:
         return Checksums.model_validate_json((folder / CHECKSUMS).read_bytes()).sha256
-    except (FileNotFoundError, NotADirectoryError, ValidationError):
+    except FileNotFoundError, NotADirectoryError, ValidationError:
         raise ScenepipeError(
             f"{printable(str(folder))} exists, and is neither empty nor a bundle of this release "
             "or an earlier one. Choose a new folder."

@@ -24,7 +24,7 @@ def _is_whole_zip(file: Path | IO[bytes]) -> bool:
     try:
         with zipfile.ZipFile(file) as archive:
             return bool(archive.namelist()) and archive.testzip() is None
-    except (zipfile.BadZipFile, zlib.error, EOFError):
+    except zipfile.BadZipFile, zlib.error, EOFError:
         return False
 
 

@@ -43,7 +43,7 @@ class Workspace:
 
 @contextmanager
 def workspace(
-    data: "Path | DataFrame", project: Path | None, params: Mapping[str, Any]
+    data: Path | DataFrame, project: Path | None, params: Mapping[str, Any]
 ) -> Iterator[Workspace]:
     changes, frame, table = _plain(params), None, None
     if isinstance(data, Path):

@@ -2,8 +2,8 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
 from PIL import Image
 
@@ -17,7 +17,6 @@ from scenepipe.inference.classifier import Classifier
 from scenepipe.inference.heatmap import HeatMap, draw_heat_map
 from scenepipe.report.results import Claim, Results
 
-K = TypeVar("K")
 SIDE = 256
 MOST_BYTES = 12_000  # The limits below add up to about 500 images, so a page stays under 10 MB.
 TABLE_IMAGES = 300  # Behind all the counts in the table of mistakes.
@@ -29,7 +28,7 @@ HEAT_MAPS = 2  # Of right predictions, and as many of wrong ones.
 MIDDLING = 0.85  # A surer prediction seldom rests on one part, and a low one has little to lose.
 
 
-def shared_fairly(cells: dict[K, list[Any]], room: int = TABLE_IMAGES) -> dict[K, list[Any]]:
+def shared_fairly[K](cells: dict[K, list[Any]], room: int = TABLE_IMAGES) -> dict[K, list[Any]]:
     """A small cell keeps all its images, and the large ones share what room is left."""
     kept = {}
     for done, cell in enumerate(sorted(cells, key=lambda cell: len(cells[cell]))):
@@ -71,8 +70,6 @@ class Gallery:
     source: Source
     cache: Cache
     classifier: Classifier
-    # Found before any thread starts: in Python 3.11, two threads that parse code at once can fail.
-    version: str = field(default_factory=lambda: code_version(__name__, *LIBRARIES))
 
     def thumbnails(self, rows: Sequence[File]) -> dict[str, bytes]:
         """JPEGs by path."""
@@ -81,7 +78,7 @@ class Gallery:
         def thumbnail(row: File) -> bytes:
             return small_jpeg(preprocess.decode(self.source.read_listed(row), SIDE))
 
-        recipe = "thumbnail", preprocess.decoding, self.version
+        recipe = "thumbnail", preprocess.decoding, code_version(__name__, *LIBRARIES)
         made = self.cache.fetch(
             recipe, rows, lambda row: row.sha256, lambda rest: parallel_map(thumbnail, rest)
         )

@@ -39,7 +39,7 @@ def report(root: Path) -> None:
     print(f"Open {(root / paths.REPORT).as_posix()}.")
 
 
-def external_page(external: "ExternalResult", classifier: Classifier) -> bytes:
+def external_page(external: ExternalResult, classifier: Classifier) -> bytes:
     card, result = classifier.description, external.evaluation
     scored = ScoredSplit(EXTERNAL, result.scores, result.predictions)
     page = Page(

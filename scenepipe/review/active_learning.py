@@ -27,7 +27,7 @@ class Projection:
     axes: Floats
 
     @classmethod
-    def of(cls, sample: Floats) -> "Projection":
+    def of(cls, sample: Floats) -> Projection:
         mean, variance = sample.mean(axis=0), sample.var(axis=0)
         deviation = np.sqrt(variance + VARIANCE_FLOOR * variance.mean() + 1e-12)
         standard = (sample - mean) / deviation

@@ -11,18 +11,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from scenepipe.core import paths
 from scenepipe.core.records import Labels, Scored, SplitName
-from scenepipe.core.tables import R, Table
+from scenepipe.core.tables import Table
 from scenepipe.data.dataset import Indices
 from scenepipe.data.names import composed, stem
 from scenepipe.review.active_learning import most_informative
 from scenepipe.review.session import file_stamp
 from scenepipe.review.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 CHOSEN, DRAWN = 10, 2  # On a screen of active learning.
 # A sample this large stands for all images, and the least certain of the rest join it.
@@ -254,17 +257,17 @@ def _to_check(now: Snapshot, records: Iterable[Any]) -> Iterator[tuple[int, Any]
             yield row, record
 
 
-def _read(now: Snapshot, table: Table[R]) -> list[R]:
+def _read[R: DataclassInstance](now: Snapshot, table: Table[R]) -> list[R]:
     return _parsed(now.root, table, file_stamp(now.root / table.path))
 
 
 @lru_cache(8)
-def _parsed(root: Path, table: Table[R], _stamp: object) -> list[R]:
+def _parsed[R: DataclassInstance](root: Path, table: Table[R], _stamp: object) -> list[R]:
     try:
         return table.read(root)
     except FileNotFoundError:  # Not written yet, or deleted by a `dvc repro` that is under way.
         return []
-    except (TypeError, ValueError, IndexError, StopIteration):  # An older release's, or edited.
+    except TypeError, ValueError, IndexError, StopIteration:  # An older release's, or edited.
         return []
 
 

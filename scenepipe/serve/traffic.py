@@ -9,7 +9,7 @@ import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from fastapi import HTTPException, Request
 from starlette.datastructures import Headers, UploadFile
@@ -18,8 +18,7 @@ from starlette.requests import ClientDisconnect
 
 from scenepipe.serve.limits import MB, Limits
 
-R = TypeVar("R")
-Chunks = AsyncGenerator[bytes, None]
+Chunks = AsyncGenerator[bytes]
 RETRY = {"Retry-After": "1"}
 HOW_TO_SEND = "Send images as the form field `file`, or one image as the whole body."
 
@@ -155,7 +154,7 @@ class WorkQueue:
     def __init__(self, threads: int, size: int) -> None:
         self.capacity, self._pool = Capacity(size), ThreadPoolExecutor(threads)
 
-    async def map(
+    async def map[R](
         self, work: Callable[[Upload], R], uploads: Sequence[Upload], request: Request
     ) -> list[R]:
         """If the client goes away, the work that has not begun is dropped."""

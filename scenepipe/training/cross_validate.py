@@ -55,7 +55,7 @@ def _score_folds(root: Path, folds: list[Fold]) -> tuple[list[Folded], Answers]:
 
 
 def cross_val_predict(
-    data: "Dataset", folds: Sequence[Fold], fit: Callable[["Dataset", "Dataset"], "Fitted"]
+    data: Dataset, folds: Sequence[Fold], fit: Callable[[Dataset, Dataset], Fitted]
 ) -> tuple[list[Folded], Answers]:
     from scenepipe.core.parallel import progress
 

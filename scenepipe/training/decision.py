@@ -183,7 +183,7 @@ def _for_operating_point(
     members, margins = task.targets(data.images)[:, column], margins[:, column]
     sizes = np.unique(data.groups[members], return_counts=True)[1]
     # Groups of unequal size count as fewer (Kish's effective sample size).
-    groups = round(sizes.sum() ** 2 / max(1, (sizes**2).sum()))
+    groups = round(sizes.sum() ** 2 / max(1, int((sizes**2).sum())))
     needed = max(MIN_GROUPS, math.ceil(point.value / (1 - point.value) - EPSILON))
 
     threshold, outcome = DEFAULT_THRESHOLD, "That is too few to move the decision at all."

@@ -61,7 +61,7 @@ def simple_cnn(image_size: int, classes: int, dropout: float) -> nn.Module:
     return nn.Sequential(layers)
 
 
-def load_backbone(description: InputsDescription, folder: str) -> "Backbone":
+def load_backbone(description: InputsDescription, folder: str) -> Backbone:
     from scenepipe.models.backbone import Backbone  # timm takes seconds to import.
 
     [weights] = find_weights(description.model, folder)
@@ -81,7 +81,7 @@ def fit_network(
     hooks: Hooks,
     hardware: Hardware,
     root: Path | None,
-    backbone: "Backbone | None",
+    backbone: Backbone | None,
 ) -> Fitted:
     description, example = train.description, torch.from_numpy(train.first(TRIAL_IMAGES))
     untrained_backbone = copy.deepcopy(backbone) if description.learns_everything else None
@@ -116,7 +116,7 @@ def fit_network(
 
 
 def _new_network(
-    backbone: "Backbone | None", train: Dataset, task: Task, recipe: Recipe, hooks: Hooks
+    backbone: Backbone | None, train: Dataset, task: Task, recipe: Recipe, hooks: Hooks
 ) -> nn.Module:
     seed_everything(recipe.seed)
     classes = len(task.classes)

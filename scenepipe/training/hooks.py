@@ -124,7 +124,7 @@ def _unread_names(hooks: Hooks) -> list[str]:
 def _users_traceback(doing: str) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, torch.OutOfMemoryError):
+    except MemoryError, torch.OutOfMemoryError:
         raise  # The stage has better advice.
     except (Exception, SystemExit) as error:
         report = TracebackException.from_exception(error)

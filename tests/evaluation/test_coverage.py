@@ -47,11 +47,11 @@ def scores_of_test_and_folds(images, features):
         replace(CARD, classes=["a", "b"]),
         fitter(data, epochs=1, batch_size=64, learning_rate=0.03),
     )
-    tested = map(Outcome, *answers(fit(train, validation), test)[:2])
+    tested = map(Outcome, *answers(fit(train, validation), test)[:2], strict=True)
 
     folds = plan_folds(rows, FoldParams(folds="auto"), params, frozen=True)
     scored, found = cross_val_predict(data, folds, fit)
-    folded = map(Outcome, found["probabilities"], found["decision"])
+    folded = map(Outcome, found["probabilities"], found["decision"], strict=True)
     return (
         score_split(card, zip(test.images, tested, strict=True)).scores,
         score_split(card, zip(data.holding(scored).images, folded, strict=True), True).scores,

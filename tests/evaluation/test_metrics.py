@@ -44,7 +44,7 @@ def scored(actual, probabilities, named, groups=None, copies=None, in_folds=Fals
         )
         for row, has in enumerate(actual)
     ]
-    outcomes = map(Outcome, np.asarray(probabilities, "f"), named)
+    outcomes = map(Outcome, np.asarray(probabilities, "f"), named, strict=True)
     card = replace(CARD, classes=classes, **card)
     return score_split(card, zip(images, outcomes, strict=True), in_folds)
 

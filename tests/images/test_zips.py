@@ -1,13 +1,10 @@
-import os
 import pickle
 import re
-import shutil
 import struct
-import subprocess
 import sys
 import zipfile
 import zlib
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -15,8 +12,7 @@ from hypothesis import strategies as st
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.images.source import open_source
-from tests.drawing import blotches, encoded, write, zipped
-from tests.project import ROOT
+from tests.drawing import blotches, encoded, generator, write, zipped
 
 
 class Undeclared(zipfile.ZipInfo):
@@ -106,28 +102,20 @@ def test_an_unknown_code_page_is_refused(project, name):
         project.placed()
 
 
-def newer_pythons():
-    installed = Path.home().glob(".pyenv/versions/3.*/bin/python")
-    on_path = filter(None, (shutil.which(f"python3.{minor}") for minor in range(12, 20)))
-    check = "import sys; sys.exit(sys.version_info < (3, 12))"
-    return [
-        python
-        for python in (*installed, *on_path)
-        if not subprocess.run([python, "-S", "-c", check], capture_output=True).returncode
-    ]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("newer", [False, True])
-def test_threads_read_every_file_of_a_zip(tmp_path, newer):
-    pythons = newer_pythons() if newer else [sys.executable]
-    if not pythons and not os.environ.get("CI"):
-        pytest.skip("needs Python 3.12 or newer, on PATH or in pyenv")
-    assert pythons
-    for python in pythons:
-        command = [python, "-B", "-S", "-m", "tests.images.zip_threads", tmp_path / "photos.zip"]
-        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-        assert result.stdout == "5000 of 5000 files are whole.\n", (python, result.stderr)
+def test_threads_read_every_file_of_a_zip(tmp_path):
+    files = {f"写真/{number}.jpg": generator(number).bytes(300) for number in range(5000)}
+    with zipfile.ZipFile(tmp_path / "photos.zip", "w") as archive:
+        for name, data in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.extra = struct.pack("<HHBI", 0x5455, 5, 1, 0)  # A time, as `zip -r` adds.
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+    source, interval = open_source(tmp_path / "photos.zip"), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(source.read, files)) == list(files.values())
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_folders_nest_deeper_than_python_recurses(tmp_path):

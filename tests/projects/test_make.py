@@ -21,7 +21,8 @@ OLD_PYTHON = b'#!/bin/sh\n[ "$1" = --version ] && echo "Python 3.9.18" && exit\n
 @pytest.fixture
 def clone(tmp_path, monkeypatch):
     monkeypatch.delenv("MAKEFLAGS", raising=False)  # `make test VENV=...` would pass its own on.
-    shutil.copy(ROOT / "Makefile", tmp_path)
+    for name in ("Makefile", ".python-version"):
+        shutil.copy(ROOT / name, tmp_path)
     for name in ("requirements.txt", "requirements-dev.txt", "pyproject.toml"):
         write(tmp_path, name, b"")
     write(tmp_path, "pip.py", b"")  # `python -m pip` finds this first, and installs nothing.
@@ -40,7 +41,7 @@ def program(path, text):
 def test_too_old_a_python_is_named_before_anything_is_made(clone, python, told):
     program(clone / "old", OLD_PYTHON)
     said = clone.run("make", "--no-print-directory", "run", f"PYTHON={python}", fails=True)
-    assert said.startswith(f"scenepipe needs Python 3.11 or newer, and {python} is {told}.")
+    assert said.startswith(f"scenepipe needs Python 3.14, and {python} is {told}.")
     assert not (clone / ".venv").exists()
 
 

@@ -34,7 +34,7 @@ class Decision(File):
     def leaves_unlabelled(self) -> bool:
         return self.labels == () and Mark.UNLABELLED in self.marks
 
-    def agrees(self, other: "Decision | None") -> bool:
+    def agrees(self, other: Decision | None) -> bool:
         return other is not None and (self.labels, self.marks) == (other.labels, other.marks)
 
 
@@ -88,7 +88,7 @@ class ImageIndex:
         parts = name.split("/")[::-1]
 
         def likeness(image: ImageRecord) -> tuple[bool, list[bool]]:
-            same_parts = map(operator.eq, image.file_path.split("/")[::-1], parts)
+            same_parts = map(operator.eq, image.file_path.split("/")[::-1], parts, strict=False)
             return name in (image.file_path, self.public_name(image)), list(same_parts)
 
         return max(found, key=likeness)

@@ -58,7 +58,7 @@ class CorrectionsFile:
         self._table = CorrectionTable("", index)
 
     @classmethod
-    def of_project(cls, root: Path) -> "CorrectionsFile":
+    def of_project(cls, root: Path) -> CorrectionsFile:
         if not (root / paths.PARAMS).exists():
             raise ScenepipeError("Run this in a project's folder, beside its params.yaml.")
         return cls(root, ImageIndex(all_images(root), paths.LABELLING.read(root).task))

@@ -49,7 +49,7 @@ class Row(NamedTuple):
             words.add("changed")
         return Mark(sum(MARKS[word].value for word in words))
 
-    def with_cells(self, **values: str) -> "Row":
+    def with_cells(self, **values: str) -> Row:
         """A column that it lacks comes last."""
         columns = (*self.columns, *(name for name in values if name not in self.columns))
         cells = self.cells + [""] * (len(columns) - len(self.cells))
@@ -59,7 +59,7 @@ class Row(NamedTuple):
             cells.pop()
         return Row(self.delimiter, columns, cells)
 
-    def notes_for(self, header: "Row") -> list[str]:
+    def notes_for(self, header: Row) -> list[str]:
         """Only the cells in the user's own columns, for a row that replaces this one."""
         columns = zip(self.cells, self.columns, header.columns, strict=False)
         return ["" if role or new_role else cell for cell, role, new_role in columns]

@@ -139,7 +139,7 @@ def _exposures(
     """The two as they are, and then with the darker brightened, which turns highlights white."""
     yield first, second
     unclipped = (np.maximum(first, second) < WHITE) & (shared > 0)[..., None]
-    gain = (second[unclipped].sum() + 1) / (first[unclipped].sum() + 1)
+    gain = float((second[unclipped].sum() + 1) / (first[unclipped].sum() + 1))
     if MIN_GAIN < gain < MAX_GAIN:
         yield cv2.convertScaleAbs(first, alpha=gain), second
     elif MIN_GAIN < 1 / gain < MAX_GAIN:

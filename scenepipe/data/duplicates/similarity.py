@@ -98,7 +98,7 @@ def _same_shading(first: Floats, second: Floats) -> bool:
     if min(first.std(), second.std()) > FAINT:
         return True
     shapes = (
-        cv2.GaussianBlur(grey, (0, 0), 1) - shading
+        np.asarray(cv2.GaussianBlur(grey, (0, 0), 1) - shading, np.float32)
         for grey, shading in zip((first, second), broad, strict=True)
     )
     return _correlation(*shapes) > 0.6

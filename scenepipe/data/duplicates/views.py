@@ -6,7 +6,6 @@ to 0.5, whatever the images' sizes.
 
 from functools import cache
 from itertools import product
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -15,7 +14,6 @@ from numpy.typing import NDArray
 from scenepipe.data.duplicates.similarity import Floats
 from scenepipe.data.inspection import FINGERPRINT_SIDE
 
-Level = TypeVar("Level", np.uint8, np.float32)
 Matrices = NDArray[np.float64]
 WINDOW = 0.72  # A signature covers this much of each side: a turn leaves the middle whole.
 # A signature is the window's low-frequency DCT coefficients, as in a perceptual hash.
@@ -67,7 +65,9 @@ FLIPS = np.array(
 )
 
 
-def flipped_pixels(pixels: NDArray[Level], flip: int) -> NDArray[Level]:
+def flipped_pixels[Level: (np.uint8, np.float32)](
+    pixels: NDArray[Level], flip: int
+) -> NDArray[Level]:
     """What the view FLIPS[flip] shows of [N, H, W, ...] images."""
     pixels = pixels[:, :: -1 if flip & 2 else 1, :: -1 if flip & 1 else 1]
     return pixels.swapaxes(1, 2) if flip & 4 else pixels

@@ -35,7 +35,7 @@ class Tree:
     images: list[str]  # At any depth.
 
     @cached_property
-    def folders(self) -> dict[str, "Tree"]:
+    def folders(self) -> dict[str, Tree]:
         below = defaultdict(list)
         for path in self.images:
             name, slash, _ = path[len(self.path) :].partition("/")

@@ -5,14 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from scenepipe.core.errors import ScenepipeError
 from scenepipe.data.labels import headers
 from scenepipe.data.user_tables import DELIMITERS, Row, read_rows, split_line
 from scenepipe.images.decoding import named_like_an_image
 
-T = TypeVar("T")
 Hits = Callable[[Sequence[str]], int]  # How many of some cells name images.
 Record = dict[str, Any]
 TOP = 20  # The header is among this many lines that are not blank.
@@ -25,12 +24,12 @@ class Cells(NamedTuple):
     problems: dict[int, str]  # By line.
 
 
-def sample(items: Sequence[T], size: int = 1000) -> list[T]:
+def sample[T](items: Sequence[T], size: int = 1000) -> list[T]:
     """The first few, and others from all over: a download may hold only a part of the images."""
     return [*items[:TOP], *items[TOP :: 1 + len(items) // size]]
 
 
-def outer(columns: Sequence[T]) -> list[T]:
+def outer[T](columns: Sequence[T]) -> list[T]:
     """Where an image's name can be. Searching a thousand columns of numbers would take minutes."""
     return [*columns[:40], *columns[40:][-10:]]
 
@@ -124,7 +123,7 @@ def _json_cells(text: str, file_name: str, hits: Hits) -> Cells:
         records = list(_records(value, hits))
     except (ValueError, RecursionError) as error:
         raise ScenepipeError(f"{file_name} is not valid JSON ({error}).") from None
-    except (AttributeError, KeyError, TypeError):
+    except AttributeError, KeyError, TypeError:
         raise ScenepipeError(f"{file_name} is JSON of a form that is not read.") from None
     names = dict.fromkeys(name for record in records for name in record)
     columns = {name: [_cell(record.get(name)) for record in records] for name in names}

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TypeVar
 
 from scenepipe.core.errors import ScenepipeError, bad_rows, some
 from scenepipe.core.records import SplitName
@@ -17,7 +16,6 @@ from scenepipe.data.manifest import QuestionError, choice
 from scenepipe.data.names import stem
 from scenepipe.data.params import AUTO, NONE, Reading
 
-T = TypeVar("T")
 LabelColumns = tuple[str, ...]  # One column of names, or several of 0 and 1.
 MAX_GRADES = 20  # More different numbers than this are measurements, or else codes of classes.
 MAX_SPELLINGS = 12  # Of yes and no, with the slips, in one column.
@@ -62,7 +60,7 @@ class Table:
             images.append(found[0] if len(found) == 1 else "")
         return images
 
-    def by_image(self, values: Iterable[T]) -> dict[str, T]:
+    def by_image[T](self, values: Iterable[T]) -> dict[str, T]:
         """One value for each image. Stops where the rows of one image differ."""
         found: dict[str, T] = {}
         for line, image, value in zip(self.lines, self.images, values, strict=True):

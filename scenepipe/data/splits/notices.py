@@ -112,7 +112,7 @@ def _added_label_notices(rows: list[Assignment]) -> list[str]:
     return [notice]
 
 
-def share_notices(rows: list[Assignment], params: "SplitParams") -> list[str]:
+def share_notices(rows: list[Assignment], params: SplitParams) -> list[str]:
     """The shares that were reached, where groups affected them."""
     shares = params.shares(rows)
     divided = distinct(
