@@ -1,6 +1,9 @@
 """Default settings on several kinds of image, beside fastai."""
 
+import sys
+from contextlib import ExitStack
 from statistics import mean
+from subprocess import Popen
 from typing import Any
 
 from benchmarks.data import Data
@@ -12,7 +15,7 @@ SUBSETS = {
     "fer2013": "Expressions (FER2013)",
 }
 # No setting was chosen on these.
-UNSEEN = {"steel": "Steel defects (NEU)", "malaria": "Blood cells (malaria)"}
+UNSEEN = {"flowers": "Flowers, 600"}
 TUNING: dict[str, Any] = {"model__frozen": False, "model__image_size": 112, "train__epochs": 3}
 
 
@@ -47,6 +50,18 @@ def fine_tuned(data: Data) -> Rows:
         yield "kinds", title, {f"tuned_{key}": result[key] for key in ("accuracy", "seconds")}
 
 
+def busy(data: Data) -> Rows:
+    """A cold run with five folds, alone and beside two processes that only spin."""
+    source = data.few(300)
+    yield "busy", "Alone", Project(data.work / "busy", source).dvc("repro")
+    project = Project(data.work / "busy", source)
+    with ExitStack() as stack:
+        for _ in range(2):
+            process = stack.enter_context(Popen([sys.executable, "-c", "while True: pass"]))
+            stack.callback(process.kill)
+        yield "busy", "Beside two busy processes", project.dvc("repro")
+
+
 def whole_sets(data: Data) -> Rows:
     titles = {"eurosat": "EuroSAT", "cifar10": "CIFAR-10", "flowers": "Flowers"}
     for name, title in titles.items():
@@ -56,4 +71,4 @@ def whole_sets(data: Data) -> Rows:
             yield "whole", title, {"experiment": project.experiment()["seconds"]}
 
 
-CASES = subsets, subset_seeds, unseen, fine_tuned, whole_sets
+CASES = subsets, subset_seeds, unseen, fine_tuned, busy, whole_sets

@@ -62,6 +62,7 @@ TABLES: dict[str, Layout] = {
             ("Ratio", lambda result: f"{result['seconds'] / result['alone']:.2f}"),
         ],
     ),
+    "busy": ("busy", "300 photos", [SECONDS]),
     "folder": ("folder", "Work", [SECONDS]),
     "shapes": ("shapes", "Data", [CHOSEN, SECONDS, MEMORY, ("Largest stage", cell("{largest}"))]),
     "rare": (

@@ -65,7 +65,7 @@ class Project:
         with self.start(*command, **environment) as process:
             output = process.communicate()[0]
         assert bool(process.returncode) == fails, output
-        assert "Traceback" not in output, output
+        assert not re.search("Traceback|nanobind: leaked", output), output
         return output
 
     def alone(self, stage, **options):

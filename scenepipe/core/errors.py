@@ -1,7 +1,9 @@
 """Failures that a user can act on, and how a program reports them."""
 
+import atexit
 import errno
 import gc
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -76,3 +78,10 @@ def plain_errors() -> Iterator[None]:
         sys.exit(interrupts.STATUS)
     finally:
         gc.freeze()  # Spares the exit a last search for garbage among torch's many objects.
+        atexit.register(_close_stderr)
+
+
+def _close_stderr() -> None:
+    """Triton, which torch loads, would list the objects that were spared as hundreds of leaks."""
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

@@ -26,7 +26,7 @@ CHANGES = {
     "cropped": lambda image: image.crop((15, 10, 140, 105)),
     "a mirrored corner": lambda image: ImageOps.mirror(image.crop((0, 0, 120, 96))),
     "cropped and enlarged": lambda image: image.crop((20, 4, 145, 110)).resize((600, 600)),
-    "darker": lambda image: ImageEnhance.Brightness(image).enhance(0.8),
+    "darker": lambda image: image.point(lambda level: int(0.8 * level)),
 }
 
 
@@ -85,7 +85,7 @@ def arrow(seed):
 
 def framed(seed):
     """A small photo in a rich frame, which is cut a little differently each time."""
-    image, (x, y) = photo("frame", (200, 200)), generator(seed).integers(0, 14, 2)
+    image, (x, y) = photo("frame", (200, 200)), generator(seed).integers(0, 14, 2).tolist()
     image.paste(photo(seed, (50, 50)), (75, 75))
     return image.crop((x, y, x + 186, y + 186))
 

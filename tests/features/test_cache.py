@@ -129,7 +129,7 @@ def test_a_locked_cache_is_waited_for_once_and_used_again_later(cache, monkeypat
     def impatient(path, timeout):
         if timeout:
             waits.append(timeout)
-        return connect(path, 0)
+        return connect(path, timeout=0)
 
     with closing(connect(cache.path)) as holder:
         holder.execute(f"BEGIN {lock}")

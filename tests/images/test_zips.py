@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scenepipe.core.errors import ScenepipeError
-from scenepipe.images.source import open_source
+from scenepipe.images.source import UTF8_FLAG, open_source
 from tests.drawing import blotches, encoded, generator, write, zipped
 
 
@@ -23,7 +23,7 @@ class Undeclared(zipfile.ZipInfo):
         self.extra = extra
 
     def _encodeFilenameFlags(self):
-        return self.filename.encode("cp437"), self.flag_bits
+        return self.filename.encode("cp437"), self.flag_bits & ~UTF8_FLAG
 
 
 def zip_of(path, entries):
