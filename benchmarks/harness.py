@@ -22,7 +22,6 @@ from scenepipe.project.editing import set_params
 Result = dict[str, Any]
 Rows = Iterator[tuple[str, str, Result]]  # A table, a row of it, and what was measured.
 REPOSITORY = Path(__file__).parent.parent
-RELEASE = "78b2efd"
 
 
 @dataclass
@@ -81,13 +80,6 @@ def peer(name: str, *arguments: object) -> Result:
     return timing.result() | (json.loads(last) if last.startswith("{") else {})
 
 
-def released_code(work: Path) -> Path:
-    archive = work / "release.zip"
-    timed("git", "archive", "--output", archive, RELEASE, cwd=REPOSITORY)
-    shutil.unpack_archive(archive, work / "release-code")
-    return work / "release-code"
-
-
 class Project:
     """A new project. Unless it is given one, every cache is empty but the hub's downloads."""
 
@@ -95,12 +87,11 @@ class Project:
         self,
         root: Path,
         source: Path,
-        code: Path = REPOSITORY,
         cache: Path | None = None,
         **params: Any,
     ) -> None:
         shutil.rmtree(root, ignore_errors=True)
-        timed("python", "-m", "scenepipe", "init", root, "--data", source, cwd=code)
+        timed("python", "-m", "scenepipe", "init", root, "--data", source, cwd=REPOSITORY)
         self.root = root
         self.environment = {
             "SCENEPIPE_CACHE": str(cache or root / "data/cache"),

@@ -7,7 +7,7 @@ from statistics import mean, median
 from typing import Any
 
 from benchmarks.data import Data, jpeg, views
-from benchmarks.harness import REPOSITORY, Project, Result, Rows, peer, released_code
+from benchmarks.harness import REPOSITORY, Project, Result, Rows, peer
 from scenepipe.models.weights import find_weights
 from scenepipe.project.tuning.candidates import SMALL
 
@@ -50,11 +50,6 @@ def pipeline(data: Data) -> Rows:
     probe = peer("probe", data.intel)
     against = {"probe": probe["seconds"]}
     yield "intel", "The probe", probe | against
-
-    old = Project(data.work / "release", data.labelled(), code=released_code(data.work))
-    cold, experiment = _cold_and_experiment(old, data)
-    yield "intel", "Release 0.2.0: cold", cold | against
-    yield "intel", "Release 0.2.0: epochs experiment", experiment | against
 
     project = Project(data.work / "pipeline", data.labelled())
     cold, experiment = _cold_and_experiment(project, data)

@@ -38,8 +38,7 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         enabled = self.dtype != torch.float32
-        # A CUDA graph must round the weights anew each time that it is replayed.
-        return torch.autocast(self.device, self.dtype if enabled else None, enabled, False)
+        return torch.autocast(self.device, self.dtype if enabled else None, enabled)
 
     def place(self, network: nn.Module) -> nn.Module:
         # channels_last is faster, but MPS has given wrong results with it.

@@ -24,7 +24,6 @@ from scenepipe.models.calibration import Floats
 from scenepipe.models.device import Hardware
 from scenepipe.models.task import Targets, Task
 from scenepipe.training.checkpoint import Checkpoint, cpu_copy, load_optimizer, run_key
-from scenepipe.training.cuda_graph import CudaGraphed
 from scenepipe.training.decision import DecisionRule, decisions, fit_rule, logit_adjustment
 from scenepipe.training.hooks import Hooks
 from scenepipe.training.recipe import Recipe
@@ -84,8 +83,6 @@ class Trainer:
         self.network = self.model = hardware.place(network)
         if self.world.size > 1:  # static_graph allows the unused parameters of some timm models.
             self.model = DistributedDataParallel(network, static_graph=True)
-        elif recipe.kind == "fine_tune" and self.device == "cuda":
-            self.model = CudaGraphed(network)
         self.optimizer = AdamW(_parameter_groups(network, recipe), fused=True)
         steps = recipe.epochs * len(self._batches(np.arange(len(data))))
         self.scheduler = LambdaLR(self.optimizer, lambda step: _rate_factor(recipe, step, steps))

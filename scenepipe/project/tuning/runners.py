@@ -16,6 +16,7 @@ from typing import Protocol
 import psutil
 
 from scenepipe.core.errors import ScenepipeError
+from scenepipe.core.files import write_bytes
 from scenepipe.project.git import Git
 from scenepipe.project.release import template
 from scenepipe.project.scaffold import stage_outputs
@@ -67,12 +68,14 @@ class DvcRunner:
     @contextmanager
     def _keeping_index(self) -> Iterator[None]:
         """`dvc exp run` unstages everything, and the next experiment would lack the new files."""
-        git = Git(self.root)
-        staged = git.run("write-tree").decode().strip()
+        index = Git(self.root).locate("--git-path", "index")
+        if index is None or not index.exists():
+            raise ScenepipeError("Trials are DVC experiments, which need a git commit. Make one.")
+        staged = index.read_bytes()
         try:
             yield
         finally:
-            git.run("read-tree", staged)
+            write_bytes(index, staged)
 
 
 @dataclass(frozen=True)
@@ -122,7 +125,7 @@ def run_python(root: Path, module: str, *arguments: str, deadline: float | None 
         finally:
             _stop(process)
         log.seek(0)
-        output = log.read().decode(errors="replace")
+        output = log.read().decode(errors="replace").replace("\r", "\n")  # Progress bars.
     if process.returncode:
         raise ScenepipeError(_cause(output))
     return output

@@ -90,12 +90,13 @@ class Search:
         return self.record.trials
 
     def start(self) -> None:
-        """The first trial is the user's own params. A second call puts its outputs back."""
+        """Leaves a finished trial's outputs in the project. The first has the user's params."""
         if self.trials:
             print(f"Going on after {len(self.trials)} trials.", flush=True)
-            best = next((t for t in self.trials if t.params == tuned_params(self.root)), None)
-            self.write_params((best or self.trials[0]).params)
-            self.runner.restore((best or self.trials[0]).name)
+            params = tuned_params(self.root)  # An unfinished trial's, if the last call was killed.
+            current = next((each for each in self.trials if each.params == params), self.trials[0])
+            self.write_params(current.params)
+            self.runner.restore(current.name)
         else:
             self._run_trial("the params as they are", tuned_params(self.root))
         self._card = self._read_card()
