@@ -34,8 +34,12 @@ TABLES: dict[str, Layout] = {
         [
             *(CHOSEN, OURS, FASTAI, ("Times as fast", speed("fastai_seconds"))),
             ("Five seeds", cell("{mean:.1%} ({lowest:.1%} to {highest:.1%})")),
-            *(TUNED, ("Times as fast", speed("fastai_seconds", "tuned_seconds"))),
         ],
+    ),
+    "fine_tuned": (
+        "kinds",
+        "Images",
+        [FASTAI, TUNED, ("Times as fast", speed("fastai_seconds", "tuned_seconds"))],
     ),
     "whole": (
         "whole",

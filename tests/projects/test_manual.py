@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from huggingface_hub.constants import HF_HOME
@@ -45,11 +46,11 @@ def run_command(shell, command, servers):
         assert f"\n{command.split()[1]}:" in (ROOT / "Makefile").read_text()
     elif command.startswith("scenepipe init"):
         creating, _, folder = command.partition(" && cd ")
-        home = Project(shell.root.parent if (shell / "dvc.yaml").exists() else shell.root)
-        shutil.rmtree(home / folder, ignore_errors=True)
-        home.run("bash", "-c", creating)
-        shell = Project(home / folder, **SMALL)
-        shutil.copy(home / "photo.jpg", shell.root)
+        root = Path(folder.strip()).expanduser()
+        shutil.rmtree(root, ignore_errors=True)
+        Project(Path.home()).run("bash", "-c", creating)
+        shell = Project(root, **SMALL)
+        shutil.copy(Path.home() / "photo.jpg", root)
     elif re.match("scenepipe (review|serve)", command):
         browser = ["--no-browser"] if "review" in command else []
         server = servers.enter_context(shell.start(*shlex.split(command), *browser, "--port", 0))
