@@ -33,7 +33,8 @@ class Run:
 
     metrics: dict[str, Any] = field(repr=False)  # As in reports/metrics.json.
     classifier: Classifier = field(repr=False)
-    predictions: DataFrame = field(repr=False)  # Each by a model not fitted to its image.
+    # Each by a model not fitted to its image. Quoted, since `inspect.signature` evaluates it.
+    predictions: "DataFrame" = field(repr=False)  # noqa: UP037
     report: Path
     _matrix: bytes = field(repr=False)  # A PNG.
 

@@ -1,6 +1,7 @@
 """`scenepipe.fit` and `scenepipe.evaluate`."""
 
 import gc
+import inspect
 import json
 import os
 import random
@@ -18,6 +19,7 @@ import pytest
 import torch
 
 import scenepipe
+import scenepipe.api
 from scenepipe import ScenepipeError
 from scenepipe.project.pipeline import STAGES
 from tests.drawing import SHAPES, blotches, encoded, shape, write
@@ -250,6 +252,11 @@ def test_a_table_outside_the_source_is_found_from_the_working_folder(frame, tmp_
     frame.to_csv("mine.csv", index=False)
     run = scenepipe.fit(frame.path[0].parents[1], params=SMALL | {"data.labels": "mine.csv"})
     assert set(run.predictions.label.dropna()) == set(SHAPES)
+
+
+def test_a_notebook_can_show_the_signatures():
+    assert "predictions" in inspect.signature(scenepipe.api.Run).parameters
+    assert "minutes" in inspect.signature(scenepipe.fit).parameters
 
 
 def test_the_names_load_neither_torch_nor_pandas_and_only_turn_off_telemetry(tmp_path):
