@@ -15,7 +15,7 @@ SUBSETS = {
     "fer2013": "Expressions (FER2013)",
 }
 # No setting was chosen on these.
-UNSEEN = {"flowers": "Flowers, 600"}
+UNSEEN = {"steel": "Steel defects (NEU)", "malaria": "Blood cells (malaria)"}
 TUNING: dict[str, Any] = {"model__frozen": False, "model__image_size": 112, "train__epochs": 3}
 
 

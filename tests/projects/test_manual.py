@@ -46,7 +46,7 @@ def run_command(shell, command, servers):
         assert f"\n{command.split()[1]}:" in (ROOT / "Makefile").read_text()
     elif command.startswith("scenepipe init"):
         creating, _, folder = command.partition(" && cd ")
-        root = Path(folder.strip()).expanduser()
+        root = Path.home() / folder.strip().removeprefix("~/")
         shutil.rmtree(root, ignore_errors=True)
         Project(Path.home()).run("bash", "-c", creating)
         shell = Project(root, **SMALL)
